@@ -6,7 +6,7 @@ DIST ?= dist
 CROSS ?= bin
 
 node_platforms = $(filter linux/%,$(PLATFORMS))
-pack = go run ./internal/dist --version '$(VERSION)' --programs '$(CROSS)' --out '$(DIST)'
+pack = go run ./internal/dev/dist --version '$(VERSION)' --programs '$(CROSS)' --out '$(DIST)'
 
 # $(call cross,PLATFORMS,PROGRAMS) builds into $(CROSS)/OS-ARCH.
 define cross

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubelet-agent/kubelet-agent/files"
-	"github.com/kubelet-agent/kubelet-agent/internal/faultfs"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/faultfs"
 )
 
 const absent = "(absent)"

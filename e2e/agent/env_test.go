@@ -10,7 +10,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/files"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // environmentFiles gives one file for each rule, and seeded noise for the rest.

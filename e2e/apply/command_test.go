@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 func kubeletConfig(spec string) string {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // numbered is a revision that shows its number in two of kubelet's files.

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 func main() {

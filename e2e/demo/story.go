@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 const (

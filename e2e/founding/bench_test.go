@@ -10,7 +10,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // BenchmarkKubectlApplyToNodeStatus times the whole path, from the start of kubectl

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // patientSystemd makes sure that a kubelet which comes back was not restarted by systemd.

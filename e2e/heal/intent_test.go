@@ -10,7 +10,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 func TestTheRuntime(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m, lab.Options{}) }

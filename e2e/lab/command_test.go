@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // user runs the lab's command on a lab of its own.

@@ -29,7 +29,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // insideVariable names the lab in whose network this process runs.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 // Node is one of the lab's machines, in the hands of one test. If the test

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/image"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 const (

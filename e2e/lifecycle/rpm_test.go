@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 const unlockUsr = "mount -o remount,rw,bind /usr\n"
@@ -73,7 +73,7 @@ func TestTheRPMWithNoController(t *testing.T) {
 
 	step(t, "upgrading it restarts the agent and not kubelet", func(t *testing.T) {
 		out := t.TempDir()
-		pack := exec.Command("go", "run", "./internal/dist", "--rpm-only", "--version=v1.0.1", "--programs="+programs, "--out="+out, platform)
+		pack := exec.Command("go", "run", "./internal/dev/dist", "--rpm-only", "--version=v1.0.1", "--programs="+programs, "--out="+out, platform)
 		pack.Dir = checkout
 		node.CopyFile(run(t, pack), "/var/tmp/next.rpm")
 		node.Sh("rpm --upgrade /var/tmp/next.rpm")

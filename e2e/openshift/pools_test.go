@@ -8,7 +8,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 

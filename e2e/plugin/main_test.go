@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m, lab.Options{Nodes: lab.Workers(2)}) }

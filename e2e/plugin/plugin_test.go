@@ -12,7 +12,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
 var (

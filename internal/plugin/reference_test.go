@@ -3,7 +3,7 @@ package plugin
 import (
 	"testing"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/reference"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/reference"
 )
 
 func TestReferenceListsTheCommands(t *testing.T) { reference.CheckCommands(t, "../..", rootCommand()) }

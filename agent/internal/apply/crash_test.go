@@ -10,7 +10,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/layout"
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/faultfs"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/faultfs"
 )
 
 // walk is a change from one numbered revision to another.

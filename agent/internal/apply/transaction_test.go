@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/layout"
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/faultfs"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/faultfs"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubelet-agent/kubelet-agent/files"
-	"github.com/kubelet-agent/kubelet-agent/internal/faultfs"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/faultfs"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 

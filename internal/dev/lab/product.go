@@ -15,7 +15,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/files"
-	"github.com/kubelet-agent/kubelet-agent/internal/image"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
 	"github.com/kubelet-agent/kubelet-agent/internal/version"
 )

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-const checkout = "../.."
+const checkout = "../../.."
 
 // read joins the files that match the patterns, tests aside.
 func read(t *testing.T, patterns ...string) string {

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/image"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 )
 
 // writeManifests writes each overlay as one file that runs the given image, and

@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/image"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 )
 
 // BusyboxImage is on every node. Unless given a command, it sleeps until it is

@@ -20,14 +20,14 @@ var heavy = []string{
 
 func TestImportBorders(t *testing.T) {
 	for pkg, barred := range map[string][]string{
-		"cmd/kubelet-agent":            append([]string{module + "internal/lab", module + "internal/faultfs"}, heavy...),
+		"cmd/kubelet-agent":            append([]string{module + "internal/dev/lab", module + "internal/dev/faultfs"}, heavy...),
 		"api":                          append([]string{module}, heavy...),
 		"internal/kubeletconfig":       append([]string{module + "agent", module + "systemd", module + "files"}, heavy...),
 		"files":                        {module, "k8s.io"},
 		"systemd":                      {module, "k8s.io"},
 		"internal/pool":                {"sigs.k8s.io/controller-runtime", module + "internal/controller"},
 		"cmd/kubectl-kubelet":          {"sigs.k8s.io/controller-runtime", module + "agent", module + "systemd", module + "files"},
-		"cmd/kubelet-agent-controller": {module + "agent", module + "systemd", module + "internal/lab"},
+		"cmd/kubelet-agent-controller": {module + "agent", module + "systemd", module + "internal/dev/lab"},
 	} {
 		list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", module+pkg)
 		list.Stderr = t.Output()

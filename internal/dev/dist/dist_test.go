@@ -56,7 +56,7 @@ func smallRelease(t *testing.T, platforms ...string) release {
 	t.Helper()
 	needs(t, "rpmbuild")
 	r := release{
-		version: "v1.2.3", source: "../..", programs: t.TempDir(), platforms: platforms, out: t.TempDir(), log: io.Discard,
+		version: "v1.2.3", source: "../../..", programs: t.TempDir(), platforms: platforms, out: t.TempDir(), log: io.Discard,
 	}
 	for _, platform := range platforms {
 		dir := r.programsFor(platform)

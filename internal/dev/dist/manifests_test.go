@@ -37,7 +37,7 @@ func TestOpenShiftOverlayCannotChangeWhatTheMCOOwns(t *testing.T) {
 		return slices.Contains([]string{"*", "kubeletconfigs", "kubeletconfigs/status", "machineconfigs", "machineconfigpools"}, resource)
 	}
 	var definitions []string
-	for _, o := range objectsIn(t, "../../deploy/openshift") {
+	for _, o := range objectsIn(t, "../../../deploy/openshift") {
 		if o.Kind == "CustomResourceDefinition" {
 			definitions = append(definitions, o.Metadata.Name)
 		}
@@ -54,7 +54,7 @@ func TestOpenShiftOverlayCannotChangeWhatTheMCOOwns(t *testing.T) {
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
 	needs(t, "promtool")
-	objects := objectsIn(t, "../../deploy/openshift")
+	objects := objectsIn(t, "../../../deploy/openshift")
 	rule := objects[slices.IndexFunc(objects, func(o object) bool { return o.Kind == "PrometheusRule" })]
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "rules.yaml"), rule.Spec, 0o644); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
-	"github.com/kubelet-agent/kubelet-agent/internal/image"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 )
 
 // tag is the version, less the one character of a version that a tag cannot hold.
