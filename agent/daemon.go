@@ -99,8 +99,8 @@ func newDaemon(o runOptions, log *zap.Logger, manager *systemd.Client) (*daemon,
 		hold:        hold{file: stored(holdFile), log: log},
 		target:      targetMemory{file: stored(targetFile), log: log},
 		systemd:     manager,
-		woken:       wake.NewPrompt(),
-		errands:     make(chan func(context.Context)),
+		woken:       wake.NewSignal(),
+		tasks:       make(chan func(context.Context)),
 	}
 	d.metrics = newMetrics(d.latest.Load)
 	d.cluster = cluster.New(log, d.woken.Send)

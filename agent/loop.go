@@ -33,8 +33,8 @@ type daemon struct {
 	cluster  *cluster.Client
 	reporter *report.Reporter
 	metrics  *metrics
-	woken    wake.Prompt // asks for a step
-	errands  chan func(context.Context)
+	woken    wake.Signal // asks for a step
+	tasks    chan func(context.Context)
 	latest   atomic.Pointer[outcome] // nil until systemd has first answered
 
 	// Only the loop uses these.
@@ -49,7 +49,7 @@ type daemon struct {
 func (d *daemon) onLoop(ctx context.Context, do func(context.Context)) error {
 	done := make(chan struct{})
 	select {
-	case d.errands <- func(ctx context.Context) { do(ctx); close(done) }:
+	case d.tasks <- func(ctx context.Context) { do(ctx); close(done) }:
 		<-done
 		return nil
 	case <-ctx.Done():
@@ -87,8 +87,8 @@ func (d *daemon) loop(ctx context.Context) {
 		case <-watchdog:
 			notify(sd.SdNotifyWatchdog)
 			continue
-		case errand := <-d.errands:
-			errand(ctx)
+		case task := <-d.tasks:
+			task(ctx)
 		case <-d.woken:
 		case <-timer.C:
 		}

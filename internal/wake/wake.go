@@ -1,4 +1,4 @@
-// Package wake holds what every loop here is built from: a prompt to look again,
+// Package wake holds what every loop here is built from: a signal to look again,
 // slow work that ends in one, and the arithmetic of when to look next.
 //
 // It imports only the standard library.
@@ -9,46 +9,46 @@ import (
 	"time"
 )
 
-// Prompt wakes the goroutine that receives from it. Any number of prompts before
+// Signal wakes the goroutine that receives from it. Any number of signals before
 // that count as one.
-type Prompt chan struct{}
+type Signal chan struct{}
 
-// NewPrompt gives a Prompt that has not been sent.
-func NewPrompt() Prompt { return make(Prompt, 1) }
+// NewSignal returns a Signal that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
 
 // Send never blocks.
-func (p Prompt) Send() {
+func (s Signal) Send() {
 	select {
-	case p <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }
 
-// Errand is slow work that is done aside from a loop.
-type Errand[T any] struct {
+// Task is slow work that is done aside from a loop.
+type Task[T any] struct {
 	done  chan struct{}
 	value T
 }
 
 // After runs do, which must end by itself, and then calls wake.
-func After[T any](do func() T, wake func()) *Errand[T] {
-	e := &Errand[T]{done: make(chan struct{})}
+func After[T any](do func() T, wake func()) *Task[T] {
+	t := &Task[T]{done: make(chan struct{})}
 	go func() {
-		e.value = do()
-		close(e.done)
+		t.value = do()
+		close(t.done)
 		wake()
 	}()
-	return e
+	return t
 }
 
-// Result does not wait. A nil Errand is never done.
-func (e *Errand[T]) Result() (value T, done bool) {
-	if e == nil {
+// Result does not wait. A nil Task is never done.
+func (t *Task[T]) Result() (value T, done bool) {
+	if t == nil {
 		return value, false
 	}
 	select {
-	case <-e.done:
-		return e.value, true
+	case <-t.done:
+		return t.value, true
 	default:
 		return value, false
 	}
@@ -64,7 +64,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Soonest gives the shortest of some waits, of which zero means for ever.
+// Soonest returns the shortest of some waits, of which zero means for ever.
 func Soonest(waits ...time.Duration) (first time.Duration) {
 	for _, d := range waits {
 		if d != 0 && (first == 0 || d < first) {
@@ -74,7 +74,7 @@ func Soonest(waits ...time.Duration) (first time.Duration) {
 	return first
 }
 
-// Earliest gives the first of some times, of which zero means never.
+// Earliest returns the first of some times, of which zero means never.
 func Earliest(times ...time.Time) (first time.Time) {
 	for _, t := range times {
 		if !t.IsZero() && (first.IsZero() || t.Before(first)) {

@@ -7,17 +7,17 @@ import (
 	"time"
 )
 
-func TestManyPromptsCountAsOne(t *testing.T) {
-	p := NewPrompt()
+func TestManySignalsCountAsOne(t *testing.T) {
+	p := NewSignal()
 	p.Send()
 	p.Send()
 	if len(p) != 1 {
-		t.Errorf("%d prompts are waiting", len(p))
+		t.Errorf("%d signals are waiting", len(p))
 	}
 }
 
-func TestAnErrandHasItsResultByTheTimeItWakes(t *testing.T) {
-	release, woken := make(chan struct{}), NewPrompt()
+func TestATaskHasItsResultByTheTimeItWakes(t *testing.T) {
+	release, woken := make(chan struct{}), NewSignal()
 	e := After(func() int { <-release; return 7 }, woken.Send)
 	if _, done := e.Result(); done {
 		t.Error("it is done before its work is")

@@ -100,7 +100,7 @@ type Applier struct {
 
 	upkeep  upkeep
 	gate    gate
-	words   *wake.Errand[string]
+	words   *wake.Task[string]
 	request *request
 
 	// deferred is an attempt that must wait until kubelet runs without it.

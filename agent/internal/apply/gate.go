@@ -76,7 +76,7 @@ type gate struct {
 	spent        time.Duration
 	runningSince time.Time
 
-	probe   *wake.Errand[error]
+	probe   *wake.Task[error]
 	probeAt time.Time
 	healthz error
 }

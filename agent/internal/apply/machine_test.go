@@ -21,7 +21,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/layout"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/faultfs"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/faultfs"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
@@ -302,7 +302,7 @@ func (m *machine) step() (busy bool) {
 	return busy
 }
 
-func wait[T any](e *wake.Errand[T]) bool {
+func wait[T any](e *wake.Task[T]) bool {
 	for _, done := e.Result(); e != nil && !done; _, done = e.Result() {
 		runtime.Gosched()
 	}

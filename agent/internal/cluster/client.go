@@ -29,8 +29,8 @@ const (
 type Client struct {
 	log     *zap.Logger
 	changed func()
-	redial  wake.Prompt
-	refetch wake.Prompt
+	redial  wake.Signal
+	refetch wake.Signal
 
 	mu       sync.Mutex
 	target   Target
@@ -43,7 +43,7 @@ type Client struct {
 // New makes a Client that calls changed, which must not block, whenever its
 // View may have changed.
 func New(log *zap.Logger, changed func()) *Client {
-	return &Client{log: log, changed: changed, redial: wake.NewPrompt(), refetch: wake.NewPrompt()}
+	return &Client{log: log, changed: changed, redial: wake.NewSignal(), refetch: wake.NewSignal()}
 }
 
 // Follow says which Node to follow, and how. It costs nothing to repeat it.

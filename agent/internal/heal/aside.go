@@ -9,7 +9,7 @@ type aside[K comparable, V any] struct {
 	value V
 	done  bool
 
-	reading    *wake.Errand[V]
+	reading    *wake.Task[V]
 	readingKey K
 }
 

@@ -243,7 +243,7 @@ func isService(unit string) bool { return strings.HasSuffix(unit, ".service") }
 func Inspect(ctx context.Context, client *systemd.Client, policy Policy) (Snapshot, Diagnosis, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	woken := wake.NewPrompt()
+	woken := wake.NewSignal()
 	o := newObserver(ctx, client, zap.NewNop(), woken.Send)
 	o.health.once = true
 	for {

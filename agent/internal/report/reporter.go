@@ -36,7 +36,7 @@ type Reporter struct {
 	api   API
 	log   *zap.Logger
 	store state.File
-	news  wake.Prompt
+	news  wake.Signal
 
 	mu      sync.Mutex
 	node    *Node // nil until the agent has looked at the node
@@ -55,7 +55,7 @@ func New(api API, log *zap.Logger, store state.File) *Reporter {
 	if err != nil {
 		log.Warn("starting with no history", zap.Error(err))
 	}
-	return &Reporter{api: api, log: log, store: store, news: wake.NewPrompt(), history: stored.Entries}
+	return &Reporter{api: api, log: log, store: store, news: wake.NewSignal(), history: stored.Entries}
 }
 
 // Record logs an event, and queues it for the API server.
