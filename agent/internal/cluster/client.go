@@ -212,7 +212,7 @@ func older(node, known *corev1.Node) bool {
 func (c *Client) setNode(node *corev1.Node) {
 	v := &c.view
 	before := v.State.Desired
-	v.Node, v.State = node, api.ReadNodeState(nil)
+	v.Node, v.NodeGone, v.State = node, node == nil, api.ReadNodeState(nil)
 	if node != nil {
 		node.ManagedFields, node.Status.Images = nil, nil // most of its size
 		v.State = api.ReadNodeState(node.Annotations)

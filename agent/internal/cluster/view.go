@@ -27,6 +27,10 @@ type View struct {
 
 	// Node is the Node as last seen. It is nil if it never was, or is deleted.
 	Node *corev1.Node
+	// NodeGone says that the API server's last answer was that the Node does not
+	// exist: it was deleted, or kubelet has yet to register it. An outage neither
+	// sets nor clears it.
+	NodeGone bool
 	// State is what the Node's annotations say.
 	State api.NodeState
 
