@@ -175,7 +175,7 @@ func TestChangesInQuickSuccessionAreNotTakenForSilence(t *testing.T) {
 
 // It is not parallel: it takes the API server away.
 func TestWithoutTheAPIAWorkerWaitsAndAControlPlaneNodeRollsBack(t *testing.T) {
-	worker, master := bareNode(t, lab.NodeSpec{}), bareNode(t, lab.Master())
+	worker, master := bareNode(t, lab.NodeSpec{AlwaysAllow: true}), bareNode(t, lab.NodeSpec{ControlPlane: true, AlwaysAllow: true})
 	for _, n := range []*node{worker, master} {
 		n.install("--gate-timeout=15s")
 		// The new kubelet starts only once the API server is gone.

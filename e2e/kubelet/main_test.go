@@ -35,7 +35,8 @@ type bench struct {
 }
 
 func newBench(t *testing.T, kubernetes string) bench {
-	node := labtest.Get(t).AddNode(lab.NodeSpec{Layout: lab.Kubeadm, Kubernetes: kubernetes})
+	// The configs on trial leave cgroupDriver at kubelet's default, so the runtime must use that driver too.
+	node := labtest.Get(t).AddNode(lab.NodeSpec{Layout: lab.Kubeadm, Kubernetes: kubernetes, CgroupDriver: lab.CgroupfsDriver})
 	node.WriteFile("/etc/systemd/system/kubelet.service.d/90-trial.conf", `[Service]
 Restart=no
 KillSignal=SIGKILL

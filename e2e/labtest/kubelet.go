@@ -108,7 +108,8 @@ func (n *Node) WaitReady() {
 }
 
 // RawConfigz asks kubelet itself, not through the API server, for the
-// configuration that it runs.
+// configuration that it runs. Kubelet asks the API server to authorize the
+// request, unless the node has [lab.NodeSpec.AlwaysAllow].
 func (n *Node) RawConfigz() (json.RawMessage, error) {
 	const timeout = 10 * time.Second // a frozen kubelet accepts connections
 	config := rest.CopyConfig(n.lab.Config)

@@ -32,9 +32,43 @@ func TestEveryLayoutBootsAndRunsAPodThatReachesTheAPI(t *testing.T) {
 			}
 			pod := l.RunPod(labtest.Pod("on-"+node.Name, node.Name))
 			l.Kubectl("exec", pod.Name, "--", "sh", "-c", "nc $KUBERNETES_SERVICE_HOST $KUBERNETES_SERVICE_PORT -e true")
+			if config := node.Configz(); config.CgroupDriver != "systemd" || config.Authorization.Mode != "Webhook" {
+				t.Errorf("kubelet has the cgroup driver %s and %s authorization", config.CgroupDriver, config.Authorization.Mode)
+			}
 			if state := node.Sh("systemctl is-system-running --wait"); state != "running" {
 				t.Errorf("the system is %s", state)
 			}
+		})
+	}
+}
+
+func TestEitherCgroupDriverRunsPodsAndEnforcesAReservationOnSystemSlice(t *testing.T) {
+	t.Parallel()
+	for driver, podCgroup := range map[lab.CgroupDriver]string{lab.SystemdDriver: "kubepods-besteffort.slice", lab.CgroupfsDriver: "kubepods/besteffort"} {
+		t.Run(string(driver), func(t *testing.T) {
+			t.Parallel()
+			l := labtest.Get(t)
+			node := l.AddNode(lab.NodeSpec{Layout: lab.Kubeadm, CgroupDriver: driver})
+			l.RunPod(labtest.Pod("on-"+node.Name, node.Name))
+			node.Sh("grep -q " + podCgroup + " /proc/[0-9]*/cgroup")
+
+			node.PrepareSystemSlice()
+			if got := node.SystemSliceLimits(); got != (labtest.CgroupLimits{}) {
+				t.Errorf("before any reservation, the limits are %+v", got)
+			}
+			node.Sh(`cat >>/var/lib/kubelet/config.yaml <<END
+enforceNodeAllocatable: [pods, system-reserved]
+systemReservedCgroup: /system.slice
+systemReserved: {memory: 2Gi, pid: "3000"}
+END`)
+			node.Reboot()
+			node.WaitReady()
+			labtest.Eventually(t, "the limits", func() error {
+				if got, want := node.SystemSliceLimits(), (labtest.CgroupLimits{MemoryBytes: 2 << 30, Pids: 3000}); got != want {
+					return fmt.Errorf("they are %+v, want %+v", got, want)
+				}
+				return nil
+			})
 		})
 	}
 }

@@ -27,12 +27,26 @@ const (
 	rolePrefix = "node-role.kubernetes.io/"
 )
 
-// NodeSpec describes a node. The zero value is a worker with the layout rhcos-4.12.
+// CgroupDriver says how kubelet and containerd manage the cgroups of pods.
+type CgroupDriver string
+
+// The drivers have the names that kubelet's cgroupDriver field takes.
+const (
+	SystemdDriver  CgroupDriver = "systemd"
+	CgroupfsDriver CgroupDriver = "cgroupfs"
+)
+
+// NodeSpec describes a node. The zero value is a worker with the layout
+// rhcos-4.12, the systemd cgroup driver and Webhook authorization.
 type NodeSpec struct {
 	// Name defaults to the first of worker-0, worker-1, … (or master-0, …) that is free.
-	Name       string `json:"name"`
-	Layout     Layout `json:"layout"`
-	Kubernetes string `json:"kubernetes"`
+	Name         string       `json:"name"`
+	Layout       Layout       `json:"layout"`
+	Kubernetes   string       `json:"kubernetes"`
+	CgroupDriver CgroupDriver `json:"cgroupDriver"`
+	// AlwaysAllow makes kubelet serve /configz without asking the API server for
+	// authorization. It is for tests that read /configz during an outage.
+	AlwaysAllow bool `json:"alwaysAllow"`
 	// ControlPlane gives the node a master's labels and taint. The control
 	// plane itself runs on no node.
 	ControlPlane bool              `json:"controlPlane"`
@@ -132,6 +146,7 @@ func (l *Lab) reserveNode(spec NodeSpec) (*Node, error) {
 	}
 	n := &Node{NodeSpec: spec, lab: l}
 	n.Layout, n.Kubernetes = cmp.Or(n.Layout, RHCOS412), cmp.Or(n.Kubernetes, l.Options.Kubernetes)
+	n.CgroupDriver = cmp.Or(n.CgroupDriver, SystemdDriver)
 	for slices.ContainsFunc(others, func(o *Node) bool { return o.Index == n.Index }) {
 		n.Index++
 	}
