@@ -17,7 +17,7 @@ type FS interface {
 	Mkdir(path string, perm fs.FileMode) error
 	Rename(from, to string) error
 	Remove(path string) error
-	// Sync flushes a file's content, or a folder's entries.
+	// Sync flushes a file's content, or a directory's entries.
 	Sync(path string) error
 }
 
@@ -32,12 +32,12 @@ func (d Disk) fs() FS {
 	return d.FS
 }
 
-// Write replaces path in one step, making its folder if need be. A file that is
+// Write replaces path in one step, making its directory if need be. A file that is
 // replaced keeps its mode, owner and SELinux label; perm is for a new one. Two
 // processes that may write one path must hold a [Lock].
 func (d Disk) Write(path string, data []byte, perm fs.FileMode) error {
 	// The name is fixed, so that crashes leave at most one behind, and is hidden
-	// and has its own suffix, so that no reader of drop-in folders takes it up.
+	// and has its own suffix, so that no reader of drop-in directories takes it up.
 	staged := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
 	err := d.stage(staged, path, data, perm)
 	if err == nil {
@@ -87,7 +87,7 @@ func (d Disk) rename(from, to string) error {
 	return d.fs().Sync(filepath.Dir(from))
 }
 
-// Remove removes a file or an empty folder. One that is already gone is no error.
+// Remove removes a file or an empty directory. One that is already gone is no error.
 func (d Disk) Remove(path string) error {
 	err := d.fs().Remove(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) {
@@ -100,7 +100,7 @@ func (d Disk) Remove(path string) error {
 	return nil
 }
 
-// MkdirAll makes a folder with perm, and any missing parents with mode 0755.
+// MkdirAll makes a directory with perm, and any missing parents with mode 0755.
 func (d Disk) MkdirAll(path string, perm fs.FileMode) error {
 	if err := d.mkdirAll(path, perm); err != nil {
 		return fmt.Errorf("making %s: %w", path, err)

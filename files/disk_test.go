@@ -41,10 +41,10 @@ func TestPowerCutLeavesAFileWhollyOldOrWhollyNew(t *testing.T) {
 		do                        func(files.Disk, string) error
 	}{
 		{"replace", "f", "old", "new", write},
-		{"create in new folders", "a/b/f", absent, "new", write},
+		{"create in new directories", "a/b/f", absent, "new", write},
 		{"remove", "f", "old", absent, files.Disk.Remove},
 		{"write aside and rename", "f", "old", "new", func(d files.Disk, path string) error {
-			aside := filepath.Join(filepath.Dir(path), "spare", "f")
+			aside := filepath.Join(filepath.Dir(path), "backup", "f")
 			if err := write(d, aside); err != nil {
 				return err
 			}

@@ -81,7 +81,7 @@ func FuzzEnv(f *testing.F) {
 		changed, err := files.SetEnv(file, vars{"A": value})
 		if err != nil {
 			if _, err := files.SetEnv(nil, vars{"A": value}); err == nil {
-				t.Fatalf("a sound value was refused for %q", file)
+				t.Fatalf("a valid value was refused for %q", file)
 			}
 			return
 		}

@@ -11,7 +11,7 @@ import (
 // ErrLocked is the error of [TryLock] when another process holds the lock.
 var ErrLocked = errors.New("another process holds the lock")
 
-// Lock waits for an exclusive lock on path, which may be a folder, and is made
+// Lock waits for an exclusive lock on path, which may be a directory, and is made
 // as an empty file if it is missing. The kernel releases the lock when its
 // process dies, so none is ever left stale.
 func Lock(path string) (unlock func(), err error) { return lock(path, unix.LOCK_EX) }

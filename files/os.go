@@ -62,7 +62,7 @@ func setAttributes(f *os.File, perm fs.FileMode, like string) error {
 
 const labelAttribute = "security.selinux"
 
-// copyLabel gives path the SELinux label of like. A new file gets its folder's
+// copyLabel copies the SELinux label of like to path. A new file gets its directory's
 // label, and whoever could read the old file may not be allowed to read that.
 func copyLabel(path, like string) error {
 	want := label(like)
