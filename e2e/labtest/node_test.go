@@ -49,7 +49,9 @@ func TestEitherCgroupDriverRunsPodsAndEnforcesAReservationOnSystemSlice(t *testi
 			t.Parallel()
 			l := labtest.Get(t)
 			node := l.AddNode(lab.NodeSpec{Layout: lab.Kubeadm, CgroupDriver: driver})
-			l.RunPod(labtest.Pod("on-"+node.Name, node.Name))
+			pod := labtest.Pod("on-"+node.Name, node.Name)
+			pod.Spec.Containers[0].Command = []string{"sleep", "1d"} // As PID 1 it ignores SIGTERM.
+			l.RunPod(pod)
 			node.Sh("grep -q " + podCgroup + " /proc/[0-9]*/cgroup")
 
 			node.PrepareSystemSlice()
@@ -63,6 +65,9 @@ systemReserved: {memory: 2Gi, pid: "3000"}
 END`)
 			node.Reboot()
 			node.WaitReady()
+			if log := node.Journal("--boot=-1", "_PID=1"); strings.Contains(log, "timed out") {
+				t.Errorf("the shutdown waited for the pod:\n%s", log)
+			}
 			labtest.Eventually(t, "the limits", func() error {
 				if got, want := node.SystemSliceLimits(), (labtest.CgroupLimits{MemoryBytes: 2 << 30, Pids: 3000}); got != want {
 					return fmt.Errorf("they are %+v, want %+v", got, want)
