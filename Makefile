@@ -8,6 +8,7 @@ GOVULNCHECK_VERSION := 1.10.0
 # One set of flags for every build lets them all share Go's cache.
 export GOFLAGS += -trimpath
 export CGO_ENABLED := 0
+export PATH := $(PATH):$(CURDIR)/bin/tools
 
 ifeq ($(shell command -v go),)
 $(if $(SUDO_USER),$(error sudo has left Go out of the PATH; use: sudo env "PATH=$$PATH" make $(MAKECMDGOALS)))
@@ -32,12 +33,10 @@ unit := ./api ./internal/plugin/...
 skips += --skip 'the agent and the lab: they need Linux'
 endif
 
-ifneq ($(shell command -v $(CC)),)
-race := CGO_ENABLED=1 go test -race
-else
-race := go test
-skips += --skip 'the race detector: it needs a C compiler'
-endif
+# These are evaluated late, because prepare may install the compiler.
+has_cc = $(shell command -v $(CC))
+race = $(if $(has_cc),CGO_ENABLED=1 go test -race,go test)
+skips += $(if $(has_cc),,--skip 'the race detector: it needs a C compiler')
 
 is_root := $(filter 0,$(shell id -u))
 in_lab := LAB_PROGRAMS='$(CURDIR)/bin' go test -count=1 -vet=off
@@ -56,10 +55,14 @@ demo: build ## Show a config rolling out and a node healing, in a real cluster o
 	@go build -o bin/ ./e2e/demo
 	@$(if $(is_root),,sudo --preserve-env=LAB_NAME,LAB_CACHE,K8S_BIN,http_proxy,https_proxy,no_proxy,HTTP_PROXY,HTTPS_PROXY,NO_PROXY) env LAB_PROGRAMS='$(CURDIR)/bin' bin/demo
 
-# Tests run in a network with no way out, so all is fetched first.
+# Tests run in a network with no way out, so everything is fetched first. If a
+# step fails, the other tests still run, and those that needed it say so.
 prepare: build
 	@go mod download
-	$(if $(and $(e2e),$(is_root)),@bin/lab prepare || echo 'The lab could not be prepared; its tests will say what that costs.')
+ifneq ($(and $(e2e),$(is_root)),)
+	@internal/dev/install-test-tools.sh '$(CURDIR)/bin/tools' || echo 'Some tools could not be installed.'
+	@bin/lab prepare || echo 'The lab could not be prepared.'
+endif
 
 test: prepare ## Run the unit tests, and as root the tests in the lab
 	@go build -o bin/ ./e2e/summary

@@ -16,6 +16,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/testtool"
 )
 
 const (
@@ -60,6 +61,7 @@ var building sync.Mutex
 // the result and nothing else.
 func release(t *testing.T) string {
 	t.Helper()
+	testtool.Require(t, "rpmbuild")
 	building.Lock() // each run uses the same programs, which only the first has to link
 	defer building.Unlock()
 	dir := t.TempDir()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/testtool"
 )
 
 func TestTheGuideOnKubernetes(t *testing.T) {
@@ -79,6 +80,7 @@ func TestProgramsInstalledFromACloneKnowTheirVersion(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
 		t.Skip("this source is not a git checkout")
 	}
+	testtool.Require(t, "git")
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, exec.Command("git", "clone", "--quiet", "--no-tags", "--depth=1", "file://"+root, clone))
 	commit := run(t, exec.Command("git", "-C", clone, "rev-parse", "HEAD"))[:12]

@@ -19,18 +19,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
-)
 
-// needs skips a test whose tool is missing, except in CI.
-func needs(t *testing.T, tool string) {
-	t.Helper()
-	if _, err := exec.LookPath(tool); err != nil {
-		if os.Getenv("CI") == "true" {
-			t.Fatal(err)
-		}
-		t.Skip(err)
-	}
-}
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/testtool"
+)
 
 func run(t *testing.T, dir, program string, args ...string) string {
 	t.Helper()
@@ -54,7 +45,7 @@ func must[T any](value T, err error) T {
 // themselves, which spares the cross-compiling.
 func smallRelease(t *testing.T, platforms ...string) release {
 	t.Helper()
-	needs(t, "rpmbuild")
+	testtool.Require(t, "rpmbuild")
 	r := release{
 		version: "v1.2.3", source: "../../..", programs: t.TempDir(), platforms: platforms, out: t.TempDir(), log: io.Discard,
 	}
@@ -162,7 +153,7 @@ func TestAnImageNameWithoutARegistryIsRefused(t *testing.T) {
 }
 
 func TestRPMSortsVersionsInTheOrderOfTheirTags(t *testing.T) {
-	needs(t, "rpm")
+	testtool.Require(t, "rpm")
 	ascending := []string{
 		"4f2a9c1-dirty", "v0.9.0", "v1.0.0-rc.1", "v1.0.0-rc.1-3-g4f2a9c1", "v1.0.0-rc.2", "v1.0.0", "v1.0.0-dirty",
 		"v1.0.0-9-gf00ba12", "v1.0.0-10-g0a1b2c3-dirty", "v1.0.1",
@@ -176,7 +167,7 @@ func TestRPMSortsVersionsInTheOrderOfTheirTags(t *testing.T) {
 }
 
 func TestRPMIsCleanUnderRPMLint(t *testing.T) {
-	needs(t, "rpmlint")
+	testtool.Require(t, "rpmlint")
 	r := smallRelease(t, "linux/amd64")
 	// rpmlint looks inside the program, so this one must be built as the agent is.
 	dir := t.TempDir()

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/testtool"
 )
 
 type object struct {
@@ -53,7 +55,7 @@ func TestOpenShiftOverlayCannotChangeWhatTheMCOOwns(t *testing.T) {
 }
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
-	needs(t, "promtool")
+	testtool.Require(t, "promtool")
 	objects := objectsIn(t, "../../../deploy/openshift")
 	rule := objects[slices.IndexFunc(objects, func(o object) bool { return o.Kind == "PrometheusRule" })]
 	dir := t.TempDir()
