@@ -17,7 +17,7 @@ endif
 
 # These packages start no goroutine, nor does the walk through every crash of an
 # apply. The race detector would only make them take minutes.
-pure := $(addprefix $(MODULE)/internal/,kubeletconfig manifest pool pool/plan pool/record)
+pure := $(addprefix $(MODULE)/internal/,kubeletconfig manifest resource pool pool/plan pool/record)
 walk_test := EveryFailingOperation
 
 ifeq ($(shell go env GOOS),linux)

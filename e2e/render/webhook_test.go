@@ -52,6 +52,9 @@ func TestTheWebhookSaysWhatValidateSays(t *testing.T) {
 			t.Errorf("%s: want refused = %t, got %s", name, test.refused, online)
 		}
 		for _, problem := range result.Problems {
+			if problem.Code == kubeletconfig.CodeMisplacedField {
+				problem.Hint = "" // validate adds advice about the file's indentation
+			}
 			if err := labtest.Says(online, problem.String()); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
@@ -74,6 +77,8 @@ func TestTheWebhookStampsWhoMadeTheLastRealChange(t *testing.T) {
 	wantStamp("labeller", `{"metadata":{"labels":{"team":"a"}}}`, "editor")
 	wantStamp("stamper", `{"metadata":{"annotations":{"kubelet-agent.io/changed-by":"other"}}}`, "editor")
 	wantStamp("ranker", `{"metadata":{"annotations":{"kubelet-agent.io/priority":"1"}}}`, "ranker")
+	// In a file, the end of this name would be a callout mark from a manual.
+	wantStamp("Jane Doe (12345)", `{"spec":{"logLevel":4}}`, "Jane Doe (12345)")
 }
 
 func TestMachineConfigsAreOnlyAView(t *testing.T) {

@@ -21,8 +21,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 const (
@@ -69,7 +69,7 @@ func (c configs) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 	return reconcile.Result{}, errors.Join(errs...)
 }
 
-func (c configs) writeStatus(ctx context.Context, object *unstructured.Unstructured, config manifest.Config, v pool.Verdict) error {
+func (c configs) writeStatus(ctx context.Context, object *unstructured.Unstructured, config resource.Config, v pool.Verdict) error {
 	var stored struct {
 		Status api.ConfigStatus `json:"status"`
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 func TestAStatusKeepsOnlyTheTimesOfEarlierConditions(t *testing.T) {
@@ -21,18 +21,18 @@ func TestAStatusKeepsOnlyTheTimesOfEarlierConditions(t *testing.T) {
 		{Type: api.ConditionFailure, Status: metav1.ConditionTrue},
 		{Type: api.ConditionSuccess, Status: metav1.ConditionTrue},
 	}
-	same := statusOf(manifest.Config{}, pool.Verdict{Pools: []string{"worker"}}, previous).Conditions
+	same := statusOf(resource.Config{}, pool.Verdict{Pools: []string{"worker"}}, previous).Conditions
 	if len(same) != 1 || !same[0].LastTransitionTime.Equal(&then) {
 		t.Errorf("with no transition: %+v", same)
 	}
-	changed := statusOf(manifest.Config{}, pool.Verdict{Unselected: "no pool"}, previous).Conditions
+	changed := statusOf(resource.Config{}, pool.Verdict{Unselected: "no pool"}, previous).Conditions
 	if len(changed) != 1 || changed[0].Reason != api.ConfigNoPoolSelected || !changed[0].LastTransitionTime.After(then.Time) {
 		t.Errorf("with one: %+v", changed)
 	}
 }
 
 func TestAStatusIsBoundedWhateverTheConfigHolds(t *testing.T) {
-	status := statusOf(manifest.Config{}, pool.Verdict{
+	status := statusOf(resource.Config{}, pool.Verdict{
 		Pools:      []string{"worker"},
 		Overridden: make([]pool.Override, 10*maxOverrides),
 		Problems:   kubeletconfig.Problems{{Severity: kubeletconfig.Warning, Message: strings.Repeat("€", maxMessageLength)}},

@@ -9,12 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // statusOf gives a config's status. Of the previous conditions it keeps only the times of transition.
-func statusOf(config manifest.Config, v pool.Verdict, previous []metav1.Condition) api.ConfigStatus {
+func statusOf(config resource.Config, v pool.Verdict, previous []metav1.Condition) api.ConfigStatus {
 	status := api.ConfigStatus{ObservedGeneration: config.Generation, Pools: v.Pools}
 	for _, o := range v.Overridden[:min(len(v.Overridden), maxOverrides)] {
 		status.Overridden = append(status.Overridden, api.Override{Field: o.Path, Pool: o.Pool, By: o.By})

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 func TestTheIndexFollowsNodesAndPools(t *testing.T) {
@@ -20,14 +20,14 @@ func TestTheIndexFollowsNodesAndPools(t *testing.T) {
 		}
 		return n
 	}
-	custom := func(name, label string, generation int64) manifest.Pool {
-		return manifest.Pool{
+	custom := func(name, label string, generation int64) resource.Pool {
+		return resource.Pool{
 			ObjectMeta:   metav1.ObjectMeta{Name: name, Generation: generation},
 			NodeSelector: &metav1.LabelSelector{MatchLabels: map[string]string{label: ""}},
 		}
 	}
 	m := newMembers()
-	use := func(pools ...manifest.Pool) { m.use(pool.Cluster{Pools: append(pool.Builtin(), pools...)}) }
+	use := func(pools ...resource.Pool) { m.use(pool.Cluster{Pools: append(pool.Builtin(), pools...)}) }
 	want := func(name, want string) {
 		t.Helper()
 		var got []string

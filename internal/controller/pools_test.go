@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 func TestAnHeirsSourcesNameTheMachineConfigsAsItsParentNumbersThem(t *testing.T) {
@@ -19,17 +19,17 @@ func TestAnHeirsSourcesNameTheMachineConfigsAsItsParentNumbersThem(t *testing.T)
 	}
 	var c pool.Cluster
 	for _, name := range []string{"worker", "custom"} {
-		c.Pools = append(c.Pools, manifest.Pool{
+		c.Pools = append(c.Pools, resource.Pool{
 			ObjectMeta:            metav1.ObjectMeta{Name: name, Labels: map[string]string{"pool": name}},
 			MachineConfigSelector: in(mco.LabelRole, "worker", name),
 		})
 	}
 	add := func(kind, name string, pools ...string) {
-		c.Configs = append(c.Configs, manifest.Config{Kind: kind, ObjectMeta: metav1.ObjectMeta{Name: name}, Selector: in("pool", pools...)})
+		c.Configs = append(c.Configs, resource.Config{Kind: kind, ObjectMeta: metav1.ObjectMeta{Name: name}, Selector: in("pool", pools...)})
 	}
-	add(manifest.KindKubeletConfig, "both", "worker", "custom")
-	add(manifest.KindLiveKubeletConfig, "live", "worker")
-	add(manifest.KindKubeletConfig, "parent", "worker")
+	add(resource.KindKubeletConfig, "both", "worker", "custom")
+	add(resource.KindLiveKubeletConfig, "live", "worker")
+	add(resource.KindKubeletConfig, "parent", "worker")
 
 	var got []string
 	for _, source := range sources(c, c.Render("custom")) {

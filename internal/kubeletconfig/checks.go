@@ -23,18 +23,18 @@ func oneOf(allowed ...string) check {
 		if slices.Contains(allowed, s) {
 			return finding{}
 		}
-		return refuse("%s is not one of kubelet's choices", describe(s)).hinting("%s", choices(s, allowed))
+		return refuse(CodeInvalidValue, "%s is not one of kubelet's choices", describe(s)).hinting("%s", choices(s, allowed))
 	}
 }
 
 func never(why string) check {
-	return func(string) finding { return refuse("may not be set").hinting("%s", why) }
+	return func(string) finding { return refuse(CodeForbiddenField, "may not be set").hinting("%s", why) }
 }
 
 func conforming(validate func(string) []string) check {
 	return func(s string) finding {
 		if faults := validate(s); len(faults) > 0 {
-			return refuse("%s is not valid", describe(s)).hinting("%s", faults[0])
+			return refuse(CodeInvalidValue, "%s is not valid", describe(s)).hinting("%s", faults[0])
 		}
 		return finding{}
 	}
@@ -43,7 +43,7 @@ func conforming(validate func(string) []string) check {
 func atLeast(least int64) check {
 	return func(s string) finding {
 		if n, _ := strconv.ParseInt(s, 10, 64); n < least {
-			return refuse("%d is too small", n).hinting("the least is %d", least)
+			return refuse(CodeOutOfRange, "%d is too small", n).hinting("the least is %d", least)
 		}
 		return finding{}
 	}
@@ -52,7 +52,7 @@ func atLeast(least int64) check {
 func between(least, most int64) check {
 	return func(s string) finding {
 		if n, _ := strconv.ParseInt(s, 10, 64); n < least || n > most {
-			return refuse("%d is out of range", n).hinting("give %d to %d", least, most)
+			return refuse(CodeOutOfRange, "%d is out of range", n).hinting("give %d to %d", least, most)
 		}
 		return finding{}
 	}
@@ -67,11 +67,11 @@ func lasting(least, most time.Duration) check {
 		case f.severity != "":
 			return f
 		case d < 0:
-			return refuse("%s is negative", describe(s))
+			return refuse(CodeOutOfRange, "%s is negative", describe(s))
 		case d < least:
-			return refuse("%s is too short", describe(s)).hinting("the least is %s", least)
+			return refuse(CodeOutOfRange, "%s is too short", describe(s)).hinting("the least is %s", least)
 		case d > most:
-			return refuse("%s is too long", describe(s)).hinting("the most is %s", most)
+			return refuse(CodeOutOfRange, "%s is too long", describe(s)).hinting("the most is %s", most)
 		}
 		return f
 	}
@@ -83,9 +83,9 @@ func checkFlushFrequency(s string) finding {
 	case err != nil:
 		return lasting(0, forever)(s)
 	case nanos < 0:
-		return refuse("%d is negative", nanos)
+		return refuse(CodeOutOfRange, "%d is negative", nanos)
 	case time.Duration(nanos) < time.Millisecond:
-		return warn("%d is a number of nanoseconds", nanos).suggesting(s + "s")
+		return warn(CodeSuspectValue, "%d is a number of nanoseconds", nanos).suggesting(s + "s")
 	}
 	return finding{}
 }
@@ -94,7 +94,7 @@ func checkFlushFrequency(s string) finding {
 // the folder of its config: the agent's files lie in different ones.
 func checkAbsolute(s string) finding {
 	if s != "" && (!path.IsAbs(s) || slices.Contains(strings.Split(s, "/"), "..")) {
-		return refuse("%s is not an absolute path", describe(s)).hinting(`begin it with "/", and use no ".."`)
+		return refuse(CodeInvalidValue, "%s is not an absolute path", describe(s)).hinting(`begin it with "/", and use no ".."`)
 	}
 	return finding{}
 }
@@ -102,23 +102,23 @@ func checkAbsolute(s string) finding {
 func checkPodLogsDir(s string) finding {
 	switch {
 	case strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }):
-		return refuse("%s is not ASCII", describe(s))
+		return refuse(CodeInvalidValue, "%s is not ASCII", describe(s))
 	case path.IsAbs(s) && s != path.Clean(s):
-		return refuse("%s is not in its shortest form", describe(s)).suggesting(path.Clean(s))
+		return refuse(CodeInvalidValue, "%s is not in its shortest form", describe(s)).suggesting(path.Clean(s))
 	}
 	return checkAbsolute(s)
 }
 
 func checkIP(s string) finding {
 	if net.ParseIP(s) == nil {
-		return refuse("%s is not an IP address", describe(s))
+		return refuse(CodeInvalidValue, "%s is not an IP address", describe(s))
 	}
 	return finding{}
 }
 
 func checkLogSize(s string) finding {
 	if q, ok := quantity(s); ok && q.Sign() < 0 {
-		return warn("a negative size turns log rotation off")
+		return warn(CodeSuspectValue, "a negative size turns log rotation off")
 	}
 	f := checkBytes(s)
 	if digits, _ := splitUnit(s); f.severity == Warning {
@@ -137,7 +137,7 @@ func socketPath(endpoint string) string {
 
 func checkEndpoint(s string) finding {
 	if socketPath(s) == "" {
-		return refuse("%s is not a Unix socket", describe(s)).hinting("write it like unix:///run/crio/crio.sock")
+		return refuse(CodeInvalidValue, "%s is not a Unix socket", describe(s)).hinting("write it like unix:///run/crio/crio.sock")
 	}
 	return finding{}
 }
@@ -148,21 +148,21 @@ func checkTracingEndpoint(s string) finding {
 		address = "dns://" + s
 	}
 	if u, err := url.Parse(address); err != nil || !slices.Contains([]string{"dns", "unix", "unix-abstract"}, u.Scheme) {
-		return refuse("%s is not a gRPC address", describe(s)).hinting("write it like localhost:4317")
+		return refuse(CodeInvalidValue, "%s is not a gRPC address", describe(s)).hinting("write it like localhost:4317")
 	}
 	return finding{}
 }
 
 func checkFilePattern(s string) finding {
 	if strings.ContainsAny(s, "=,") {
-		return refuse(`%s holds "=" or ","`, describe(s))
+		return refuse(CodeInvalidValue, `%s holds "=" or ","`, describe(s))
 	}
 	return finding{}
 }
 
 func checkThrottlingFactor(s string) finding {
 	if f, _ := strconv.ParseFloat(s, 64); f <= 0 || f > 1 {
-		return refuse("%s is out of range", clip(s)).hinting("give more than 0, and at most 1")
+		return refuse(CodeOutOfRange, "%s is out of range", clip(s)).hinting("give more than 0, and at most 1")
 	}
 	return finding{}
 }
@@ -170,7 +170,7 @@ func checkThrottlingFactor(s string) finding {
 func checkWholePercentage(s string) finding {
 	digits, isPercentage := strings.CutSuffix(s, "%")
 	if n, err := strconv.Atoi(digits); !isPercentage || err != nil || n < 0 || n > 100 {
-		return refuse("%s is not a whole percentage", describe(s)).hinting("give 0%% to 100%%")
+		return refuse(CodeInvalidValue, "%s is not a whole percentage", describe(s)).hinting("give 0%% to 100%%")
 	}
 	return finding{}
 }
@@ -178,13 +178,13 @@ func checkWholePercentage(s string) finding {
 // checkSplitStream warns of a fault of kubelet's: it resets the field when it
 // defines the flag, just before it reads its command line a second time.
 func checkSplitStream(string) finding {
-	return warn("kubelet ignores this in a config file").hinting("only its flag has effect")
+	return warn(CodeNoEffect, "kubelet ignores this in a config file").hinting("only its flag has effect")
 }
 
 func checkIDsPerPod(s string) finding {
 	const unit = 1 << 16
 	if n, _ := strconv.ParseInt(s, 10, 64); n <= 0 || n%unit != 0 || n > math.MaxUint32 {
-		return refuse("%d is not a positive multiple of %d below 2^32", n, unit)
+		return refuse(CodeInvalidValue, "%d is not a positive multiple of %d below 2^32", n, unit)
 	}
 	return finding{}
 }
@@ -206,7 +206,7 @@ func checkCPUList(s string) finding {
 	if _, ok := cpuList(s); ok {
 		return finding{}
 	}
-	f := refuse("%s is not a list of CPUs", describe(s))
+	f := refuse(CodeInvalidValue, "%s is not a list of CPUs", describe(s))
 	if tight := strings.Trim(strings.ReplaceAll(s, " ", ""), ","); tight != s {
 		if _, ok := cpuList(tight); ok && tight != "" {
 			return f.suggesting(tight)
@@ -217,14 +217,14 @@ func checkCPUList(s string) finding {
 
 func checkMemoryResource(name string) finding {
 	if name != "memory" && !strings.HasPrefix(name, "hugepages-") {
-		return refuse("is not a kind of memory").hinting("use memory, or hugepages-SIZE")
+		return refuse(CodeUnknownField, "is not a kind of memory").hinting("use memory, or hugepages-SIZE")
 	}
 	return finding{}
 }
 
 func checkReservedMemory(s string) finding {
 	if q, _ := quantity(s); q.IsZero() {
-		return refuse("may not be zero").hinting("leave the entry out")
+		return refuse(CodeOutOfRange, "may not be zero").hinting("leave the entry out")
 	}
 	return checkBytes(s)
 }

@@ -41,12 +41,12 @@ func checkThreshold(signal string) check {
 	return func(s string) finding {
 		if strings.HasSuffix(s, "%") {
 			if fraction, ok := percentage(s); !ok || !(fraction >= 0 && fraction <= 1) {
-				return refuse("%s is not a percentage from 0%% to 100%%", describe(s))
+				return refuse(CodeInvalidValue, "%s is not a percentage from 0%% to 100%%", describe(s))
 			}
 			return finding{}
 		}
 		if q, ok := quantity(s); ok && q.IsZero() {
-			return refuse("a threshold may not be zero").hinting(`"0%%" turns this signal off`)
+			return refuse(CodeOutOfRange, "a threshold may not be zero").hinting(`"0%%" turns this signal off`)
 		}
 		return checkSignalAmount(signal, s)
 	}
@@ -58,7 +58,7 @@ func checkMinimumReclaim(signal string) check {
 			return checkSignalAmount(signal, s)
 		}
 		if fraction, _ := percentage(s); !(fraction > 0) {
-			return refuse("%s is not a percentage above 0%%", describe(s))
+			return refuse(CodeInvalidValue, "%s is not a percentage above 0%%", describe(s))
 		}
 		return finding{}
 	}
@@ -66,7 +66,7 @@ func checkMinimumReclaim(signal string) check {
 
 func checkSignalAmount(signal, s string) finding {
 	if bare, compares := strings.CutPrefix(s, "<"); compares {
-		return refuse(`%s has the "<" of kubelet's flag`, describe(s)).suggesting(clip(bare))
+		return refuse(CodeInvalidValue, `%s has the "<" of kubelet's flag`, describe(s)).suggesting(clip(bare))
 	}
 	counted := signal == "pid.available" || strings.HasSuffix(signal, ".inodesFree")
 	f := checkBytes(s)
@@ -77,7 +77,7 @@ func checkSignalAmount(signal, s string) finding {
 	const mostPercent = 50
 	digits, unit := splitUnit(s)
 	if n := amount(s); f.severity != Error && unit == "" && n > 0 && n <= mostPercent && strings.Contains(signal, "fs.") {
-		return warn("%s is an amount, not a percentage", describe(s)).suggesting(digits + "%")
+		return warn(CodeSuspectValue, "%s is an amount, not a percentage", describe(s)).suggesting(digits + "%")
 	}
 	return f
 }

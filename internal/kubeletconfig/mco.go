@@ -22,11 +22,11 @@ func mcoWarnings(l Layer) Problems {
 		}
 	}
 	if auto, _ := l.setting(keyAutoSizing); auto.sizes() && l.sets("systemReserved") {
-		problems = append(problems, auto.Problem(Warning,
+		problems = append(problems, auto.Problem(Warning, CodeUnsupportedByMCO,
 			"the Machine Config Operator refuses it together with systemReserved", "remove one of the two"))
 	}
 	if dropped := unnamedThresholds(l); l.sets("evictionHard") && !l.sets("mergeDefaultEvictionSettings") && dropped != nil {
-		f := warn("through the Machine Config Operator, this turns off the default thresholds of %s", strings.Join(dropped, ", "))
+		f := warn(CodeUnsupportedByMCO, "through the Machine Config Operator, this turns off the default thresholds of %s", strings.Join(dropped, ", "))
 		problems = append(problems, f.hinting("list them too").at(l.Settings[0].Source, configPath+".evictionHard"))
 	}
 	return problems
@@ -37,17 +37,17 @@ func mcoFate(s Setting) finding {
 	field := schema().at(s.keys...)
 	switch {
 	case s.Path == keyLogLevel && s.Value == "0":
-		return warn("the Machine Config Operator refuses level 0").hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "the Machine Config Operator refuses level 0").hinting(useLive)
 	case s.beside():
 		return finding{}
 	case field == nil:
-		return warn("the Machine Config Operator drops a field that it does not know")
+		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops a field that it does not know")
 	case s.Path == verbosityPath:
-		return warn("OpenShift's --v flag hides it").hinting("set spec.logLevel")
+		return warn(CodeUnsupportedByMCO, "OpenShift's --v flag hides it").hinting("set spec.logLevel")
 	case s.Path == "systemReserved.pid":
-		return warn("up to OpenShift 4.22, the --system-reserved flag hides it").hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "up to OpenShift 4.22, the --system-reserved flag hides it").hinting(useLive)
 	case s.Value == "[]" || mcoDropsZero(s, field):
-		return warn("the Machine Config Operator drops %s, and keeps its own value", s.Value).hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops %s, and keeps its own value", s.Value).hinting(useLive)
 	}
 	return finding{}
 }

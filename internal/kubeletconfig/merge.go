@@ -25,8 +25,8 @@ type Setting struct {
 func (s Setting) Under(field string) bool { return under(s.Path, field) }
 
 // Problem makes a finding that points at the setting in its resource.
-func (s Setting) Problem(severity Severity, message, hint string) Problem {
-	return finding{severity, message, hint}.at(s.Source, s.origin)
+func (s Setting) Problem(severity Severity, code Code, message, hint string) Problem {
+	return finding{severity, code, message, hint}.at(s.Source, s.origin)
 }
 
 // beside reports whether the setting stands beside kubeletConfig, not inside it.

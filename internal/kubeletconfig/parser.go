@@ -75,7 +75,7 @@ func (p *parser) read(v any, s *shape, at place) any {
 }
 
 func nullValue() finding {
-	return warn("null sets nothing, and kubectl apply drops it").hinting("remove the field, or give it a value")
+	return warn(CodeNoEffect, "null sets nothing, and kubectl apply drops it").hinting("remove the field, or give it a value")
 }
 
 // emptyIsValue picks the one field where "" says something that its absence
@@ -85,7 +85,7 @@ func emptyIsValue(at place) bool { return at.field == "resolvConf" }
 func (p *parser) readMap(v any, s *shape, at place) any {
 	given, ok := v.(object)
 	if !ok {
-		p.report(at, refuse("%s stands where a map belongs", describe(v)).hinting(`write one "key: value" on each line, with no dash`))
+		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)))
 		return nil
 	}
 	fields, spelling := object{}, map[string]string{}
@@ -95,7 +95,7 @@ func (p *parser) readMap(v any, s *shape, at place) any {
 			continue
 		}
 		if first, twice := spelling[name]; twice {
-			p.report(at.key(name), refuse("is given twice, as %s and as %s", first, key).hinting("remove one of the two"))
+			p.report(at.key(name), refuse(CodeDuplicateKey, "is given twice, as %s and as %s", first, key).hinting("remove one of the two"))
 			continue
 		}
 		spelling[name] = key
@@ -113,7 +113,7 @@ func (p *parser) readMap(v any, s *shape, at place) any {
 func (p *parser) name(key string, s *shape, parent place) (string, bool) {
 	at := parent.key(key)
 	if key == "" || !printable(key) {
-		return "", p.report(at, refuse("a key must be printable text"))
+		return "", p.report(at, refuse(CodeUnknownField, "a key must be printable text"))
 	}
 	if s == unknownMap {
 		return key, true
@@ -126,16 +126,16 @@ func (p *parser) name(key string, s *shape, parent place) (string, bool) {
 		return key, true
 	}
 	if i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
-		return known[i], p.report(at, warn("is read as %s", known[i]).hinting("kubelet itself minds the letter case"))
+		return known[i], p.report(at, warn(CodeWrongCase, "is read as %s", known[i]).hinting("kubelet itself minds the letter case"))
 	}
 	if hint := misplaced(key, parent); hint != "" {
-		return "", p.report(at, refuse("does nothing here").hinting("%s", hint))
+		return "", p.report(at, refuse(CodeMisplacedField, "does nothing here").hinting("%s", hint))
 	}
 	if s.kind == structKind {
 		return key, p.report(at, p.unknownField(key, known, parent))
 	}
 	if known != nil {
-		return "", p.report(at, refuse("kubelet knows no such key").hinting("%s", choices(key, known)))
+		return "", p.report(at, refuse(CodeUnknownField, "kubelet knows no such key").hinting("%s", choices(key, known)))
 	}
 	if check := keyChecks[parent.field]; check != nil {
 		return key, p.report(at, check(key))
@@ -152,13 +152,13 @@ func misplaced(key string, parent place) string {
 	}
 	switch {
 	case parent.field != "" && IsField(key):
-		return "it belongs at " + configPath + "." + key + ": indent it less"
+		return "it belongs at " + configPath + "." + key
 	case parent.field != "":
 		return ""
 	case slices.Contains(reservable, key):
-		return "it belongs inside systemReserved or kubeReserved: indent it more"
+		return "it belongs inside systemReserved or kubeReserved"
 	case slices.Contains(evictionSignals, key):
-		return "it belongs inside evictionHard or evictionSoft: indent it more"
+		return "it belongs inside evictionHard or evictionSoft"
 	}
 	return ""
 }
@@ -174,13 +174,13 @@ func (p *parser) unknownField(key string, known []string, parent place) finding 
 	case p.AllowUnknownFields && likely == "":
 		return finding{}
 	case p.AllowUnknownFields:
-		return warn("unknown field, passed on unchecked").suggesting(likely)
+		return warn(CodeUnknownField, "unknown field, passed on unchecked").suggesting(likely)
 	case strings.Contains(likely, "."):
-		return refuse("unknown field").hinting("did you mean %s, as nested maps?", likely)
+		return refuse(CodeUnknownField, "unknown field").hinting("did you mean %s, as nested maps?", likely)
 	case likely != "":
-		return refuse("unknown field").suggesting(likely)
+		return refuse(CodeUnknownField, "unknown field").suggesting(likely)
 	}
-	return refuse("unknown field").hinting(`if a newer kubelet has it, set the annotation %s: "true"`, api.AnnotationAllowUnknownFields)
+	return refuse(CodeUnknownField, "unknown field").hinting(`if a newer kubelet has it, set the annotation %s: "true"`, api.AnnotationAllowUnknownFields)
 }
 
 // otherName gives the field that a flag's name, a dotted path or a nested field's name stands for.
@@ -206,7 +206,7 @@ func choices(word string, allowed []string) string {
 func (p *parser) readList(v any, s *shape, at place) any {
 	given, ok := v.([]any)
 	if !ok {
-		p.report(at, refuse("%s stands where a list belongs", describe(v)).hinting(`write each item on its own line, after "- "`))
+		p.report(at, refuse(CodeNotAList, "%s stands where a list belongs", describe(v)))
 		return nil
 	}
 	before := len(p.problems)
@@ -218,7 +218,7 @@ func (p *parser) readList(v any, s *shape, at place) any {
 			value = p.read(item, s.element, at.index(i))
 		}
 		if value == nil && !p.problems[itemBefore:].HasErrors() {
-			p.report(at.index(i), refuse("the item is empty").hinting("remove it"))
+			p.report(at.index(i), refuse(CodeMissingField, "the item is empty").hinting("remove it"))
 		}
 		items = append(items, value)
 	}

@@ -25,7 +25,7 @@ func (m Merged) CheckOver(own Layer) Problems {
 	whole := Merge(own, top).layer()
 	config, err := newConfig(defaulted(whole.config(), newestMinor))
 	if err != nil {
-		return Problems{refuse("%v", err).at("", configPath)}
+		return Problems{refuse(CodeInvalidValue, "%v", err).at("", configPath)}
 	}
 	var problems Problems
 	for _, b := range (subject{config.typed, Facts{}, newestMinor}).judge() {

@@ -58,13 +58,13 @@ func Preflight(o Overlay, f Facts) Problems {
 
 func (o Overlay) checkField(l leaf, f Facts) finding {
 	if since := introduced[l.keys[0]]; o.minor < since {
-		return refuse("kubelet 1.%d would ignore it", o.minor).hinting("it needs 1.%d", since)
+		return refuse(CodeKubeletTooOld, "kubelet 1.%d would ignore it", o.minor).hinting("it needs 1.%d", since)
 	}
 	if schema().at(l.keys...) == nil && o.minor < newestMinor {
-		return warn("kubelet 1.%d is not known to have it", o.minor)
+		return warn(CodeKubeletTooOld, "kubelet 1.%d is not known to have it", o.minor)
 	}
 	if path := neededPath(l); path != "" && slices.Contains(f.MissingPaths, path) {
-		return refuse("%s does not exist on this node", path)
+		return refuse(CodeHostMismatch, "%s does not exist on this node", path)
 	}
 	return finding{}
 }
@@ -89,9 +89,9 @@ func (s subject) capacityRules(v *verdict) {
 		switch {
 		case capacity == 0:
 		case reserved > capacity && !listed: // topologyRules names the CPUs
-			v.add(refuse("%s of %s is reserved in all, and the node has %s", r.show(reserved), r.name, r.show(capacity)), fields...)
+			v.add(refuse(CodeExceedsCapacity, "%s of %s is reserved in all, and the node has %s", r.show(reserved), r.name, r.show(capacity)), fields...)
 		case reserved <= capacity && s.allocatable(r) <= 0:
-			v.add(warn("reserving %s leaves no %s for pods", r.show(reserved), r.name), fields...)
+			v.add(warn(CodeExceedsCapacity, "reserving %s leaves no %s for pods", r.show(reserved), r.name), fields...)
 		}
 	}
 }
@@ -99,7 +99,7 @@ func (s subject) capacityRules(v *verdict) {
 func (s subject) topologyRules(v *verdict) {
 	online := s.facts.OnlineCPUs
 	if cpus, _ := cpuList(s.ReservedSystemCPUs); !online.IsEmpty() && !cpus.IsSubsetOf(online) {
-		v.add(refuse("the node lacks CPUs %s: its online CPUs are %s", cpus.Difference(online), online), "reservedSystemCPUs")
+		v.add(refuse(CodeHostMismatch, "the node lacks CPUs %s: its online CPUs are %s", cpus.Difference(online), online), "reservedSystemCPUs")
 	}
 	if s.MemoryManagerPolicy != kubeletv1beta1.StaticMemoryManagerPolicy || len(s.facts.NUMAMemoryBytes) == 0 {
 		return
@@ -107,9 +107,9 @@ func (s subject) topologyRules(v *verdict) {
 	for _, r := range s.ReservedMemory {
 		capacity, exists := s.facts.NUMAMemoryBytes[int(r.NumaNode)]
 		if reserved := amount(r.Limits.Memory().String()); !exists {
-			v.add(refuse("the node has no NUMA node %d", r.NumaNode), "reservedMemory", "memoryManagerPolicy")
+			v.add(refuse(CodeHostMismatch, "the node has no NUMA node %d", r.NumaNode), "reservedMemory", "memoryManagerPolicy")
 		} else if reserved > capacity {
-			v.add(refuse("%s is reserved on NUMA node %d, which has %s", showBytes(reserved), r.NumaNode, showBytes(capacity)),
+			v.add(refuse(CodeExceedsCapacity, "%s is reserved on NUMA node %d, which has %s", showBytes(reserved), r.NumaNode, showBytes(capacity)),
 				"reservedMemory", "memoryManagerPolicy")
 		}
 	}
@@ -120,25 +120,25 @@ func (s subject) kernelRules(v *verdict) {
 		for _, name := range KernelSysctls() {
 			want := kernelDefaults[name]
 			if now, known := s.facts.Sysctls[name]; known && now != want {
-				v.add(refuse("%s is %s, and kubelet insists on %s", name, now, want).hinting("set it, also in /etc/sysctl.d"), "protectKernelDefaults")
+				v.add(refuse(CodeHostMismatch, "%s is %s, and kubelet insists on %s", name, now, want).hinting("set it, also in /etc/sysctl.d"), "protectKernelDefaults")
 			} else if next, known := s.facts.BootSysctls[name]; known && next != want {
-				v.add(refuse("%s will be %s after the next boot, and kubelet insists on %s", name, next, want).hinting("set it in /etc/sysctl.d"), "protectKernelDefaults")
+				v.add(refuse(CodeHostMismatch, "%s will be %s after the next boot, and kubelet insists on %s", name, next, want).hinting("set it in /etc/sysctl.d"), "protectKernelDefaults")
 			}
 		}
 	}
 	for _, pattern := range s.AllowedUnsafeSysctls {
 		if s.minor <= lastWithoutNewSysctls && underAny(dotted(pattern), newSysctls...) {
-			v.add(refuse("kubelet 1.%d does not know %s to be namespaced", s.minor, pattern), "allowedUnsafeSysctls")
+			v.add(refuse(CodeKubeletTooOld, "kubelet 1.%d does not know %s to be namespaced", s.minor, pattern), "allowedUnsafeSysctls")
 		}
 	}
 	if s.facts.SwapOn && ptr.Deref(s.FailSwapOn, true) {
-		v.add(refuse("swap is on, so kubelet would not start"), "failSwapOn")
+		v.add(refuse(CodeHostMismatch, "swap is on, so kubelet would not start"), "failSwapOn")
 	}
 	if s.facts.CgroupV1 && ptr.Deref(s.FailCgroupV1, false) {
-		v.add(refuse("the node uses cgroup v1, so kubelet would not start"), "failCgroupV1")
+		v.add(refuse(CodeHostMismatch, "the node uses cgroup v1, so kubelet would not start"), "failCgroupV1")
 	}
 	if s.facts.CgroupV1 && !ptr.Deref(s.SingleProcessOOMKill, true) {
-		v.add(refuse("false needs cgroup v2, and the node uses v1"), "singleProcessOOMKill")
+		v.add(refuse(CodeHostMismatch, "false needs cgroup v2, and the node uses v1"), "singleProcessOOMKill")
 	}
 }
 
@@ -160,7 +160,7 @@ func (s subject) pressureRules(v *verdict) {
 	} {
 		check := func(field, value string) {
 			if limit := threshold(value, signal.capacity); signal.capacity > 0 && signal.free > 0 && signal.free < limit {
-				found := refuse("the threshold of %s is already crossed: %s of %s is free, so kubelet would evict pods",
+				found := refuse(CodeThresholdCrossed, "the threshold of %s is already crossed: %s of %s is free, so kubelet would evict pods",
 					value, signal.show(signal.free), signal.show(signal.capacity))
 				*v = append(*v, breach{finding: found, fields: []string{field + "." + signal.name}, degree: limit})
 			}
@@ -182,7 +182,7 @@ func (s subject) podRangeRules(v *verdict) {
 		}
 		addresses := 1<<min(prefix.Addr().BitLen()-prefix.Bits(), plentyBits) - notForPods
 		if limit := s.podLimit(); limit > addresses {
-			v.add(warn("%d pods are allowed, but the node's pod range %s has addresses for %d", limit, prefix, max(addresses, 0)), "maxPods", "podsPerCore")
+			v.add(warn(CodeExceedsCapacity, "%d pods are allowed, but the node's pod range %s has addresses for %d", limit, prefix, max(addresses, 0)), "maxPods", "podsPerCore")
 		}
 	}
 }
@@ -207,7 +207,7 @@ func (s subject) gateRules(v *verdict) {
 			on = s.minor > g.offUntil || s.FeatureGates["AllAlpha"] || s.FeatureGates["AllBeta"]
 		}
 		if g.used && !on && s.minor >= introduced[g.field] {
-			v.add(refuse("%s needs the feature gate %s, which is off", g.field, g.gate), g.field, "featureGates."+g.gate)
+			v.add(refuse(CodeFeatureGateOff, "%s needs the feature gate %s, which is off", g.field, g.gate), g.field, "featureGates."+g.gate)
 		}
 	}
 }

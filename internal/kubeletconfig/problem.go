@@ -24,7 +24,9 @@ type Problem struct {
 	// Path begins with "spec." in a resource, and with kubelet's own field on a node.
 	Path    string `json:"path,omitempty"`
 	Message string `json:"message"`
-	Hint    string `json:"hint,omitempty"`
+	// Hint holds for an object in the cluster as well as for its file.
+	Hint string `json:"hint,omitempty"`
+	Code Code   `json:"code"`
 }
 
 // String gives "path: message; hint". The caller knows the file and the line.
@@ -57,6 +59,25 @@ func (ps Problems) only(s Severity) Problems {
 	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Severity != s })
 }
 
+// maxProblems is how many problems of one object are shown.
+const maxProblems = 100
+
+// Truncate keeps the first of one object's problems, and counts the rest in a
+// warning. It also keeps the first error, so that a refused object stays refused.
+func (ps Problems) Truncate() Problems {
+	if len(ps) <= maxProblems {
+		return ps
+	}
+	kept := slices.Clone(ps[:maxProblems])
+	if i := slices.IndexFunc(ps, func(p Problem) bool { return p.Severity == Error }); i >= maxProblems {
+		kept = append(kept, ps[i])
+	}
+	if omitted := len(ps) - len(kept); omitted > 0 {
+		kept = append(kept, warn(CodeProblemsOmitted, "%d more problems are not shown", omitted).at(ps[0].Source, ""))
+	}
+	return kept
+}
+
 // Err joins the errors in one line, and is nil if there is none.
 func (ps Problems) Err() error {
 	var lines []string
@@ -73,15 +94,16 @@ func (ps Problems) Err() error {
 // means that all is well.
 type finding struct {
 	severity      Severity
+	code          Code
 	message, hint string
 }
 
-func refuse(format string, args ...any) finding {
-	return finding{severity: Error, message: fmt.Sprintf(format, args...)}
+func refuse(code Code, format string, args ...any) finding {
+	return finding{severity: Error, code: code, message: fmt.Sprintf(format, args...)}
 }
 
-func warn(format string, args ...any) finding {
-	return finding{severity: Warning, message: fmt.Sprintf(format, args...)}
+func warn(code Code, format string, args ...any) finding {
+	return finding{severity: Warning, code: code, message: fmt.Sprintf(format, args...)}
 }
 
 func (f finding) hinting(format string, args ...any) finding {
@@ -98,5 +120,5 @@ func (f finding) suggesting(likely string) finding {
 }
 
 func (f finding) at(source, path string) Problem {
-	return Problem{Severity: f.severity, Source: source, Path: path, Message: f.message, Hint: f.hint}
+	return Problem{Severity: f.severity, Code: f.code, Source: source, Path: path, Message: f.message, Hint: f.hint}
 }

@@ -52,19 +52,19 @@ const setBoth = "set both: one that is not set counts with kubelet's default"
 
 func (s subject) imageRules(v *verdict) {
 	if low, high := ptr.Deref(s.ImageGCLowThresholdPercent, 0), ptr.Deref(s.ImageGCHighThresholdPercent, 0); low >= high {
-		v.add(refuse("imageGCLowThresholdPercent (%d) must be below imageGCHighThresholdPercent (%d)", low, high).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "imageGCLowThresholdPercent (%d) must be below imageGCHighThresholdPercent (%d)", low, high).hinting(setBoth),
 			"imageGCLowThresholdPercent", "imageGCHighThresholdPercent")
 	}
 	if least, most := s.ImageMinimumGCAge.Duration, s.ImageMaximumGCAge.Duration; most > 0 && most <= least {
-		v.add(refuse("imageMaximumGCAge (%s) must be above imageMinimumGCAge (%s)", most, least).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "imageMaximumGCAge (%s) must be above imageMinimumGCAge (%s)", most, least).hinting(setBoth),
 			"imageMaximumGCAge", "imageMinimumGCAge")
 	}
 	if pulls := ptr.Deref(s.MaxParallelImagePulls, 1); pulls > 1 && ptr.Deref(s.SerializeImagePulls, false) {
-		v.add(refuse("maxParallelImagePulls is %d, but serializeImagePulls is true", pulls).hinting("set serializeImagePulls: false"),
+		v.add(refuse(CodeInconsistentFields, "maxParallelImagePulls is %d, but serializeImagePulls is true", pulls).hinting("set serializeImagePulls: false"),
 			"maxParallelImagePulls", "serializeImagePulls")
 	}
 	if len(s.PreloadedImagesVerificationAllowlist) > 0 && s.ImagePullCredentialsVerificationPolicy != kubeletv1beta1.NeverVerifyAllowlistedImages {
-		v.add(refuse("an allowlist needs imagePullCredentialsVerificationPolicy: NeverVerifyAllowlistedImages"),
+		v.add(refuse(CodeInconsistentFields, "an allowlist needs imagePullCredentialsVerificationPolicy: NeverVerifyAllowlistedImages"),
 			"preloadedImagesVerificationAllowlist", "imagePullCredentialsVerificationPolicy")
 	}
 }
@@ -72,7 +72,7 @@ func (s subject) imageRules(v *verdict) {
 func (s subject) evictionRules(v *verdict) {
 	for _, signal := range sortedKeys(s.EvictionSoft) {
 		if _, graced := s.EvictionSoftGracePeriod[signal]; !graced && !thresholdOff(s.EvictionSoft[signal]) {
-			v.add(refuse("the soft threshold of %s has no grace period", signal).hinting("add %s to evictionSoftGracePeriod", signal),
+			v.add(refuse(CodeInconsistentFields, "the soft threshold of %s has no grace period", signal).hinting("add %s to evictionSoftGracePeriod", signal),
 				"evictionSoft."+signal, "evictionSoftGracePeriod."+signal)
 		}
 	}
@@ -81,11 +81,11 @@ func (s subject) evictionRules(v *verdict) {
 func (s subject) shutdownRules(v *verdict) {
 	whole, critical := s.ShutdownGracePeriod.Duration, s.ShutdownGracePeriodCriticalPods.Duration
 	if critical > whole {
-		v.add(refuse("shutdownGracePeriodCriticalPods (%s) must fit in shutdownGracePeriod (%s)", critical, whole).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodCriticalPods (%s) must fit in shutdownGracePeriod (%s)", critical, whole).hinting(setBoth),
 			"shutdownGracePeriodCriticalPods", "shutdownGracePeriod")
 	}
 	if len(s.ShutdownGracePeriodByPodPriority) > 0 && whole > 0 {
-		v.add(refuse("shutdownGracePeriodByPodPriority cannot stand with shutdownGracePeriod").hinting("remove one of the two"),
+		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodByPodPriority cannot stand with shutdownGracePeriod").hinting("remove one of the two"),
 			"shutdownGracePeriodByPodPriority", "shutdownGracePeriod")
 	}
 }
@@ -95,48 +95,48 @@ func (s subject) enforcementRules(v *verdict) {
 	enforced := s.EnforceNodeAllocatable
 	for i, entry := range enforced {
 		if slices.Contains(enforced[:i], entry) {
-			v.add(refuse("%s is listed twice", entry), field)
+			v.add(refuse(CodeInconsistentFields, "%s is listed twice", entry), field)
 		}
 		if slices.Contains(enforced, entry+"-compressible") {
-			v.add(refuse("%s cannot stand with %[1]s-compressible", entry), field)
+			v.add(refuse(CodeInconsistentFields, "%s cannot stand with %[1]s-compressible", entry), field)
 		}
 		if entry == "none" && len(enforced) > 1 {
-			v.add(refuse("none cannot stand with other entries"), field)
+			v.add(refuse(CodeInconsistentFields, "none cannot stand with other entries"), field)
 		}
 		if strings.HasPrefix(entry, "system-reserved") && s.SystemReservedCgroup == "" {
-			v.add(refuse("enforcing %s needs systemReservedCgroup", entry), field, "systemReservedCgroup")
+			v.add(refuse(CodeInconsistentFields, "enforcing %s needs systemReservedCgroup", entry), field, "systemReservedCgroup")
 		}
 		if strings.HasPrefix(entry, "kube-reserved") && s.KubeReservedCgroup == "" {
-			v.add(refuse("enforcing %s needs kubeReservedCgroup", entry), field, "kubeReservedCgroup")
+			v.add(refuse(CodeInconsistentFields, "enforcing %s needs kubeReservedCgroup", entry), field, "kubeReservedCgroup")
 		}
 	}
 	if len(enforced) > 0 && !slices.Contains(enforced, "none") && !ptr.Deref(s.CgroupsPerQOS, true) {
-		v.add(refuse("enforceNodeAllocatable needs cgroupsPerQOS").hinting("set enforceNodeAllocatable: []"), "cgroupsPerQOS", field)
+		v.add(refuse(CodeInconsistentFields, "enforceNodeAllocatable needs cgroupsPerQOS").hinting("set enforceNodeAllocatable: []"), "cgroupsPerQOS", field)
 	}
 }
 
 func (s subject) cgroupRules(v *verdict) {
 	if s.SystemCgroups != "" && s.CgroupRoot == "" {
-		v.add(refuse("systemCgroups needs cgroupRoot").hinting("set cgroupRoot: /"), "systemCgroups", "cgroupRoot")
+		v.add(refuse(CodeInconsistentFields, "systemCgroups needs cgroupRoot").hinting("set cgroupRoot: /"), "systemCgroups", "cgroupRoot")
 	}
 	if s.ReservedSystemCPUs == "" {
 		return
 	}
 	if s.SystemReservedCgroup != "" {
-		v.add(refuse("systemReservedCgroup cannot stand with reservedSystemCPUs"), "systemReservedCgroup", "reservedSystemCPUs")
+		v.add(refuse(CodeInconsistentFields, "systemReservedCgroup cannot stand with reservedSystemCPUs"), "systemReservedCgroup", "reservedSystemCPUs")
 	}
 	if s.KubeReservedCgroup != "" {
-		v.add(refuse("kubeReservedCgroup cannot stand with reservedSystemCPUs"), "kubeReservedCgroup", "reservedSystemCPUs")
+		v.add(refuse(CodeInconsistentFields, "kubeReservedCgroup cannot stand with reservedSystemCPUs"), "kubeReservedCgroup", "reservedSystemCPUs")
 	}
 }
 
 func (s subject) cpuRules(v *verdict) {
 	if s.CPUManagerPolicy == "static" && s.reserved(cpuResource) == 0 {
-		v.add(refuse("the static CPU policy needs a CPU reservation").hinting("set reservedSystemCPUs or systemReserved.cpu"),
+		v.add(refuse(CodeInconsistentFields, "the static CPU policy needs a CPU reservation").hinting("set reservedSystemCPUs or systemReserved.cpu"),
 			append([]string{"cpuManagerPolicy"}, cpuResource.fields()...)...)
 	}
 	if s.CPUManagerPolicy == "none" && len(s.CPUManagerPolicyOptions) > 0 {
-		v.add(refuse("the CPU policy none takes no options").hinting("set cpuManagerPolicy: static"), "cpuManagerPolicyOptions", "cpuManagerPolicy")
+		v.add(refuse(CodeInconsistentFields, "the CPU policy none takes no options").hinting("set cpuManagerPolicy: static"), "cpuManagerPolicyOptions", "cpuManagerPolicy")
 	}
 }
 
@@ -149,7 +149,7 @@ func (s subject) memoryRules(v *verdict) {
 				_, listed := earlier.Limits[name]
 				return listed && earlier.NumaNode == r.NumaNode
 			}) {
-				v.add(refuse("NUMA node %d is listed twice", r.NumaNode), field)
+				v.add(refuse(CodeInconsistentFields, "NUMA node %d is listed twice", r.NumaNode), field)
 				break
 			}
 		}
@@ -162,52 +162,52 @@ func (s subject) memoryRules(v *verdict) {
 	_, relative := percentage(s.EvictionHard[memoryResource.signal])
 	switch want := s.reserved(memoryResource); {
 	case sum == 0:
-		v.add(refuse("the Static memory policy needs reservedMemory").hinting(howMuch), "memoryManagerPolicy", field)
+		v.add(refuse(CodeInconsistentFields, "the Static memory policy needs reservedMemory").hinting(howMuch), "memoryManagerPolicy", field)
 	case sum != want && (!relative || s.facts.MemoryBytes > 0):
-		v.add(refuse("reservedMemory adds up to %s, but must be %s", showExactBytes(sum), showExactBytes(want)).hinting(howMuch),
+		v.add(refuse(CodeInconsistentFields, "reservedMemory adds up to %s, but must be %s", showExactBytes(sum), showExactBytes(want)).hinting(howMuch),
 			append([]string{field}, memoryResource.fields()...)...)
 	}
 }
 
 func (s subject) serverRules(v *verdict) {
 	if (s.TLSCertFile == "") != (s.TLSPrivateKeyFile == "") {
-		v.add(refuse("tlsCertFile and tlsPrivateKeyFile go together"), "tlsCertFile", "tlsPrivateKeyFile")
+		v.add(refuse(CodeInconsistentFields, "tlsCertFile and tlsPrivateKeyFile go together"), "tlsCertFile", "tlsPrivateKeyFile")
 	}
 	// Go's server refuses to start without one of the ciphers that HTTP/2 demands.
 	forHTTP2 := func(name string) bool {
 		return strings.HasPrefix(name, "TLS_ECDHE_") && strings.HasSuffix(name, "_AES_128_GCM_SHA256")
 	}
 	if len(s.TLSCipherSuites) > 0 && s.TLSMinVersion != tls13 && !slices.ContainsFunc(s.TLSCipherSuites, forHTTP2) {
-		v.add(refuse("below TLS 1.3, kubelet needs a cipher that HTTP/2 demands").hinting("add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
+		v.add(refuse(CodeInconsistentFields, "below TLS 1.3, kubelet needs a cipher that HTTP/2 demands").hinting("add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
 			"tlsCipherSuites", "tlsMinVersion")
 	}
 	healthzPort := ptr.Deref(s.HealthzPort, 0)
 	if s.Port == s.ReadOnlyPort {
-		v.add(refuse("port and readOnlyPort are both %d", s.Port), "readOnlyPort", "port")
+		v.add(refuse(CodeInconsistentFields, "port and readOnlyPort are both %d", s.Port), "readOnlyPort", "port")
 	}
 	if healthzPort != 0 && (healthzPort == s.Port || healthzPort == s.ReadOnlyPort) {
-		v.add(refuse("healthzPort is %d, which is also kubelet's port or readOnlyPort", healthzPort), "healthzPort", "port", "readOnlyPort")
+		v.add(refuse(CodeInconsistentFields, "healthzPort is %d, which is also kubelet's port or readOnlyPort", healthzPort), "healthzPort", "port", "readOnlyPort")
 	}
 }
 
 func (s subject) loggingRules(v *verdict) {
 	if len(s.Logging.VModule) > 0 && s.Logging.Format != "text" {
-		v.add(refuse("vmodule works only with the text format"), "logging.vmodule", "logging.format")
+		v.add(refuse(CodeInconsistentFields, "vmodule works only with the text format"), "logging.vmodule", "logging.format")
 	}
 	for _, item := range s.Logging.VModule {
 		if item.FilePattern == "" {
-			v.add(refuse("an item has no filePattern"), "logging.vmodule")
+			v.add(refuse(CodeMissingField, "an item has no filePattern"), "logging.vmodule")
 		}
 	}
 	if ptr.Deref(s.EnableSystemLogQuery, false) && !ptr.Deref(s.EnableSystemLogHandler, true) {
-		v.add(refuse("enableSystemLogQuery needs enableSystemLogHandler"), "enableSystemLogHandler", "enableSystemLogQuery")
+		v.add(refuse(CodeInconsistentFields, "enableSystemLogQuery needs enableSystemLogHandler"), "enableSystemLogHandler", "enableSystemLogQuery")
 	}
 }
 
 func (s subject) taintRules(v *verdict) {
 	for _, taint := range s.RegisterWithTaints {
 		if taint.Key == "" {
-			v.add(refuse("a taint has no key"), "registerWithTaints")
+			v.add(refuse(CodeMissingField, "a taint has no key"), "registerWithTaints")
 		}
 	}
 }

@@ -14,7 +14,7 @@ func (p *parser) readScalar(given any, s *shape, at place) any {
 		return nil
 	}
 	if _, wasString := given.(string); p.AppliedByMCO && s.kind == stringKind && !wasString {
-		p.report(at, warn("the Machine Config Operator takes only a string here").hinting("write %q, in quotes", v))
+		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator takes only a string here").hinting("write %q, in quotes", v))
 	}
 	if s.absent(v) && !at.inList() {
 		return p.readZero(v, s, at)
@@ -40,13 +40,13 @@ func (p *parser) readZero(v any, s *shape, at place) any {
 		return nil
 	}
 	if fallback != nil {
-		p.report(at, warn("kubelet reads 0 as its default, %s", text(fallback)))
+		p.report(at, warn(CodeNoEffect, "kubelet reads 0 as its default, %s", text(fallback)))
 	}
 	return v
 }
 
 func zeroDuration(fallback any) finding {
-	f := warn("a duration of zero sets nothing, so an earlier layer's value or the node's own stays")
+	f := warn(CodeNoEffect, "a duration of zero sets nothing, so an earlier layer's value or the node's own stays")
 	if fallback == nil {
 		return f
 	}
@@ -56,10 +56,10 @@ func zeroDuration(fallback any) finding {
 func convert(v any, s *shape) (any, finding) {
 	switch v.(type) {
 	case object, []any:
-		return nil, refuse("%s stands where a single value belongs", describe(v))
+		return nil, refuse(CodeWrongType, "%s stands where a single value belongs", describe(v))
 	}
 	if !printable(text(v)) {
-		return nil, refuse("%s holds a line break or another unprintable character", describe(v))
+		return nil, refuse(CodeInvalidValue, "%s holds a line break or another unprintable character", describe(v))
 	}
 	switch s.kind {
 	case boolKind:
@@ -89,7 +89,7 @@ func toBool(v any) (any, finding) {
 	if word := strings.ToLower(text(v)); word == "true" || word == "false" {
 		return word == "true", quoted(v)
 	}
-	return nil, refuse("%s is not a boolean", describe(v)).hinting("give true or false")
+	return nil, refuse(CodeWrongType, "%s is not a boolean", describe(v)).hinting("give true or false")
 }
 
 func toInteger(v any, bits int) (any, finding) {
@@ -99,13 +99,13 @@ func toInteger(v any, bits int) (any, finding) {
 	f, err := strconv.ParseFloat(text(v), 64)
 	switch {
 	case err != nil || f != math.Trunc(f):
-		problem := refuse("%s is not a whole number", describe(v))
+		problem := refuse(CodeWrongType, "%s is not a whole number", describe(v))
 		if digits, isPercentage := strings.CutSuffix(text(v), "%"); isPercentage {
 			problem = problem.hinting("write %s, without the %%", clip(digits))
 		}
 		return nil, problem
 	case math.Abs(f) >= math.Ldexp(1, bits-1):
-		return nil, refuse("%s does not fit in %d bits", describe(v), bits)
+		return nil, refuse(CodeOutOfRange, "%s does not fit in %d bits", describe(v), bits)
 	}
 	return number(int64(f)), quoted(v)
 }
@@ -113,7 +113,7 @@ func toInteger(v any, bits int) (any, finding) {
 func toFloat(v any) (any, finding) {
 	f, err := strconv.ParseFloat(text(v), 64)
 	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
-		return nil, refuse("%s is not a number", describe(v))
+		return nil, refuse(CodeWrongType, "%s is not a number", describe(v))
 	}
 	return json.Number(strconv.FormatFloat(f, 'f', -1, 64)), quoted(v)
 }
@@ -123,7 +123,7 @@ func quoted(v any) finding {
 	if _, isString := v.(string); !isString {
 		return finding{}
 	}
-	return warn("%s is a string, which kubelet and OpenShift refuse here", describe(v)).hinting("remove the quotes")
+	return warn(CodeWrongType, "%s is a string, which kubelet and OpenShift refuse here", describe(v)).hinting("remove the quotes")
 }
 
 func toDuration(s string) (any, finding) {

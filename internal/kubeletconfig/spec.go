@@ -49,11 +49,12 @@ func ParseSpec(spec []byte, o Options) (Layer, Problems) { return parse(spec, o,
 func parse(spec []byte, o Options, mostValues int) (Layer, Problems) {
 	p := &parser{Options: o}
 	fields, err := decodeObject(spec)
-	if err == nil && countValues(fields) > mostValues {
-		err = fmt.Errorf("it holds more than the limit of %d values", mostValues)
-	}
 	if err != nil {
-		p.report(place{path: "spec"}, refuse("%v", err))
+		p.report(place{path: "spec"}, refuse(CodeNotAMap, "%v", err))
+		return Layer{}, p.problems
+	}
+	if countValues(fields) > mostValues {
+		p.report(place{path: "spec"}, refuse(CodeLimitExceeded, "it holds more than the limit of %d values", mostValues))
 		return Layer{}, p.problems
 	}
 	for _, key := range []string{keyLogLevel, keyAutoSizing, keyTLSProfile} {
@@ -102,7 +103,7 @@ func (p *parser) readKubeletConfig(v any) {
 	delete(fields, "kind")
 	for _, field := range sortedKeys(fields) {
 		if why := p.forbidden(field); why != "" {
-			p.report(place{path: configPath + "." + field}, refuse("may not be set here").hinting("%s", why))
+			p.report(place{path: configPath + "." + field}, refuse(CodeForbiddenField, "may not be set here").hinting("%s", why))
 			delete(fields, field)
 		}
 	}
@@ -156,11 +157,11 @@ func (p *parser) readLogLevel(v any) {
 	n, _ := v.(json.Number)
 	level, err := n.Int64()
 	if err != nil || level < 0 || level > maxLogLevel {
-		p.report(at, refuse("%s is not a log level", describe(v)).hinting("give a number from 0 to %d, without quotes", maxLogLevel))
+		p.report(at, refuse(CodeInvalidValue, "%s is not a log level", describe(v)).hinting("give a number from 0 to %d, without quotes", maxLogLevel))
 		return
 	}
 	if verbosity, found := p.layer.setting(verbosityPath); found {
-		p.report(place{path: verbosity.origin}, warn("spec.logLevel overrides it").hinting("remove one of the two"))
+		p.report(place{path: verbosity.origin}, warn(CodeOverridden, "spec.logLevel overrides it").hinting("remove one of the two"))
 		p.layer = p.layer.Without(func(s Setting) bool { return s.Path == verbosityPath })
 	}
 	p.set([]string{keyLogLevel}, number(level), at.path)
@@ -174,10 +175,10 @@ func (p *parser) readAutoSizing(v any) {
 		p.set([]string{keyAutoSizing}, v, at.path)
 		reservesBoth := p.layer.sets("systemReserved.cpu") && p.layer.sets("systemReserved.memory")
 		if v == false && p.BesideMCO && !p.AppliedByMCO && !reservesBoth {
-			p.report(at, warn("false undoes only another LiveKubeletConfig's true, and leaves OpenShift's own sizing on").
+			p.report(at, warn(CodeNoEffect, "false undoes only another LiveKubeletConfig's true, and leaves OpenShift's own sizing on").
 				hinting("to replace that, set the cpu and memory of systemReserved"))
 		}
 	default:
-		p.report(at, refuse("%s is not a boolean", describe(v)).hinting("give true or false, without quotes"))
+		p.report(at, refuse(CodeWrongType, "%s is not a boolean", describe(v)).hinting("give true or false, without quotes"))
 	}
 }

@@ -26,12 +26,12 @@ const lastWithoutNewSysctls = 35
 
 func checkSysctl(pattern string) finding {
 	if !sysctlPattern.MatchString(pattern) {
-		return refuse("%s is not a sysctl's name or pattern", describe(pattern)).hinting("write it like net.core.somaxconn or kernel.msg*, one to an item")
+		return refuse(CodeInvalidValue, "%s is not a sysctl's name or pattern", describe(pattern)).hinting("write it like net.core.somaxconn or kernel.msg*, one to an item")
 	}
 	name := strings.TrimSuffix(dotted(pattern), "*")
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	if !slices.Contains(namespacedSysctls, name) && !slices.ContainsFunc(namespacedSysctlPrefixes, hasPrefix) {
-		return refuse("%s is not namespaced, so no pod can set it", describe(pattern)).hinting("set it on the node, in /etc/sysctl.d")
+		return refuse(CodeInvalidValue, "%s is not namespaced, so no pod can set it", describe(pattern)).hinting("set it on the node, in /etc/sysctl.d")
 	}
 	return finding{}
 }

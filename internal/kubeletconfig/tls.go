@@ -63,7 +63,7 @@ func cipher(name string) (string, finding) {
 	if slices.Contains(known, name) {
 		return name, finding{}
 	}
-	f := refuse("%s is not a cipher that kubelet has", describe(name))
+	f := refuse(CodeInvalidValue, "%s is not a cipher that kubelet has", describe(name))
 	switch {
 	case strings.ContainsAny(name, ",: "):
 		return "", f.hinting("give one cipher to an item")
@@ -79,7 +79,7 @@ func (p *parser) readCipher(name string, at place) any {
 		return nil
 	}
 	if p.AppliedByMCO && iana != name {
-		p.report(at, warn("the Machine Config Operator passes this name on, and kubelet will not start").hinting("write %s", iana))
+		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator passes this name on, and kubelet will not start").hinting("write %s", iana))
 	}
 	return iana
 }

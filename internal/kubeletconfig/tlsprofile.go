@@ -32,7 +32,7 @@ func (p *parser) readTLSProfile(v any) {
 	}
 	for _, l := range leaves(fields) {
 		if own, found := p.layer.setting(l.path()); found {
-			p.report(place{path: own.origin}, warn("overrides what %s says", at.path).hinting("remove one of the two"))
+			p.report(place{path: own.origin}, warn(CodeOverridden, "overrides what %s says", at.path).hinting("remove one of the two"))
 			continue
 		}
 		p.set(l.keys, l.value, at.path)
@@ -43,13 +43,13 @@ func (p *parser) readTLSProfile(v any) {
 func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
 	name := text(fields["type"])
 	if name != "" && !slices.Contains(profileTypes, name) {
-		p.report(at.key("type"), refuse("%s is not a profile", describe(fields["type"])).hinting("%s", choices(name, profileTypes)))
+		p.report(at.key("type"), refuse(CodeInvalidValue, "%s is not a profile", describe(fields["type"])).hinting("%s", choices(name, profileTypes)))
 		return tlsProfile{}, at
 	}
 	name = cmp.Or(name, "Intermediate")
 	for _, other := range profileTypes {
 		if key := strings.ToLower(other); other != name && fields[key] != nil {
-			p.report(at.key(key), warn("is ignored, because the type is %s", name).hinting("set type: %s", other))
+			p.report(at.key(key), warn(CodeNoEffect, "is ignored, because the type is %s", name).hinting("set type: %s", other))
 		}
 	}
 	if name != customProfile {
@@ -57,7 +57,7 @@ func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
 	}
 	at = at.key("custom")
 	if fields["custom"] == nil {
-		p.report(at, refuse("is missing, though the type is Custom").hinting("give ciphers and minTLSVersion inside it"))
+		p.report(at, refuse(CodeMissingField, "is missing, though the type is Custom").hinting("give ciphers and minTLSVersion inside it"))
 		return tlsProfile{}, at
 	}
 	custom := p.exactMap(fields["custom"], at, "ciphers", "groups", "minTLSVersion")
@@ -73,11 +73,11 @@ func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
 func (p *parser) exactMap(v any, at place, keys ...string) object {
 	fields, ok := v.(object)
 	if !ok {
-		p.report(at, refuse("%s stands where a map belongs", describe(v)).hinting("its keys are %s", strings.Join(keys, ", ")))
+		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)).hinting("its keys are %s", strings.Join(keys, ", ")))
 	}
 	for _, key := range sortedKeys(fields) {
 		if !slices.Contains(keys, key) {
-			p.report(at.key(key), refuse("unknown field").hinting("%s", choices(key, keys)))
+			p.report(at.key(key), refuse(CodeUnknownField, "unknown field").hinting("%s", choices(key, keys)))
 		}
 	}
 	return fields
@@ -104,7 +104,7 @@ func (p *parser) profileCiphers(names []string, at place) any {
 	for i, name := range names {
 		iana, f := cipher(name)
 		if slices.Contains(foreignCiphers, name) {
-			p.report(at.index(i), warn("kubelet does not have %s, so it is left out", name))
+			p.report(at.index(i), warn(CodeNoEffect, "kubelet does not have %s, so it is left out", name))
 		} else if p.report(at.index(i), f) {
 			ciphers = append(ciphers, iana)
 		}
@@ -113,7 +113,7 @@ func (p *parser) profileCiphers(names []string, at place) any {
 		return ciphers
 	}
 	if len(names) > 0 && !p.problems.HasErrors() {
-		p.report(at, refuse("kubelet has none of these ciphers"))
+		p.report(at, refuse(CodeInvalidValue, "kubelet has none of these ciphers"))
 	}
 	return nil
 }

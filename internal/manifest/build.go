@@ -7,14 +7,16 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
 func tooDeep(line int) *fault {
-	return faultf(line, "", "the document is nested deeper than the limit of %d levels", maxDepth)
+	return faultf(kubeletconfig.CodeLimitExceeded, line, "", "the document is nested deeper than the limit of %d levels", maxDepth)
 }
 
 func tooManyDocuments(line int) *fault {
-	return faultf(line, "split it", "the file has more than the limit of %d documents", maxDocuments)
+	return faultf(kubeletconfig.CodeLimitExceeded, line, "split it", "the file has more than the limit of %d documents", maxDocuments)
 }
 
 // builder turns the nodes of one file into values, with aliases and merge keys expanded.
@@ -32,7 +34,7 @@ func (b *builder) build(n *yaml.Node, depth int) (*value, *fault) {
 	if b.aliasLine > 0 {
 		const valueBytes = 32 // so that empty values are not free
 		if b.aliasBytes += valueBytes + len(n.Value); b.aliasBytes > maxAliasBytes {
-			return nil, faultf(b.aliasLine, "", "the file's aliases expand to more than the limit of %d MiB", maxAliasBytes>>20)
+			return nil, faultf(kubeletconfig.CodeLimitExceeded, b.aliasLine, "", "the file's aliases expand to more than the limit of %d MiB", maxAliasBytes>>20)
 		}
 	}
 	switch n.Kind {
@@ -79,12 +81,12 @@ func (b *builder) mapping(n *yaml.Node, depth int) (*value, *fault) {
 		switch {
 		case bad != nil:
 		case key.is(list) || key.is(mapping):
-			bad = faultf(key.line, "check the brackets on this line", "a key cannot be %s", key.shape)
+			bad = faultf(kubeletconfig.CodeInvalidSyntax, key.line, "check the brackets on this line", "a key cannot be %s", key.shape)
 		case n.Content[i].Tag != "!!merge":
 			v.members = append(v.members, member{key: key.text, line: key.line, value: content, repeats: seen[key.text]})
 			seen[key.text] = key.line
 		case inherited != nil:
-			bad = faultf(key.line, "write <<: [*first, *second]", "<< is given twice")
+			bad = faultf(kubeletconfig.CodeDuplicateKey, key.line, "write <<: [*first, *second]", "<< is given twice")
 		default:
 			inherited, bad = inherit(content, key.line, seen)
 		}
@@ -110,7 +112,7 @@ func inherit(content *value, line int, before map[string]int) (members []member,
 	}
 	for _, source := range sources {
 		if !source.is(mapping) {
-			return nil, faultf(line, "", "<< merges only maps, and this is %s", source.shape)
+			return nil, faultf(kubeletconfig.CodeInvalidSyntax, line, "", "<< merges only maps, and this is %s", source.shape)
 		}
 		for _, m := range source.members {
 			if before[m.key] > 0 {

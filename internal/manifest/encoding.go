@@ -8,6 +8,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
 const byteOrderMark = "\ufeff"
@@ -19,12 +21,12 @@ var lineEndings = strings.NewReplacer(
 // decode gives a file's text in UTF-8, with plain line feeds.
 func decode(data []byte) (string, *fault) {
 	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) || bytes.HasPrefix(data, []byte("PK\x03\x04")) {
-		return "", faultf(0, "unpack it first", "the file is compressed")
+		return "", faultf(kubeletconfig.CodeInvalidEncoding, 0, "unpack it first", "the file is compressed")
 	}
 	if wide := wideEncoding(data); wide != nil {
 		var err error
 		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return "", faultf(0, "save it as UTF-8", "the file's encoding is broken: %v", err)
+			return "", faultf(kubeletconfig.CodeInvalidEncoding, 0, "save it as UTF-8", "the file's encoding is broken: %v", err)
 		}
 	}
 	s := lineEndings.Replace(strings.TrimLeft(string(data), byteOrderMark))
@@ -34,11 +36,11 @@ func decode(data []byte) (string, *fault) {
 		case r == '\n':
 			line++
 		case r == utf8.RuneError && !strings.HasPrefix(s[i:], string(utf8.RuneError)):
-			return "", faultf(line, "save the file as UTF-8", "the byte 0x%02X is not UTF-8", s[i])
+			return "", faultf(kubeletconfig.CodeInvalidEncoding, line, "save the file as UTF-8", "the byte 0x%02X is not UTF-8", s[i])
 		case r == 0x1b:
-			return "", faultf(line, "save the output again without colour", "the line holds a terminal's escape codes")
+			return "", faultf(kubeletconfig.CodeInvalidEncoding, line, "save the output again without colour", "the line holds a terminal's escape codes")
 		case r < ' ' && r != '\t':
-			return "", faultf(line, "remove it, if this is a text file at all", "the line holds the control character %U", r)
+			return "", faultf(kubeletconfig.CodeInvalidEncoding, line, "remove it, if this is a text file at all", "the line holds the control character %U", r)
 		}
 	}
 	return s, nil

@@ -6,6 +6,8 @@ import (
 	"unicode"
 
 	kubectlyaml "sigs.k8s.io/yaml"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // FuzzParse holds the reader to its promises for any input: it gives an object
@@ -25,7 +27,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatal("neither an object nor an error")
 		}
 		for _, finding := range set.Findings {
-			if finding.Message == "" || finding.Line < 0 || strings.ContainsFunc(finding.String(), unicode.IsControl) {
+			if finding.Message == "" || finding.Code == "" || finding.Line < 0 || strings.ContainsFunc(finding.String(), unicode.IsControl) {
 				t.Fatalf("bad finding %#v", finding)
 			}
 		}
@@ -36,7 +38,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return // a form that only we read, such as UTF-32
 		}
-		live := ParseConfig(sent, Options{})
+		live := resource.ParseConfig(sent, resource.Options{})
 		if live.Source() == set.Configs[0].Source() && meaning(live) != meaning(set.Configs...) {
 			t.Fatalf("offline it means\n%s\nand in the cluster\n%s", meaning(set.Configs...), meaning(live))
 		}

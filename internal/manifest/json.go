@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
 var opensAsJSON = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
@@ -47,9 +49,9 @@ func (r *jsonReader) token() (json.Token, *fault) {
 	r.offset = end
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, faultf(r.line, "a bracket or quote is left open, or the file was cut short", "the JSON ends too early")
+		return nil, faultf(kubeletconfig.CodeInvalidSyntax, r.line, "a bracket or quote is left open, or the file was cut short", "the JSON ends too early")
 	case err != nil:
-		return nil, faultf(r.line, "JSON has commas only between items, double quotes, and no comments", "not valid JSON: %v", err)
+		return nil, faultf(kubeletconfig.CodeInvalidSyntax, r.line, "JSON has commas only between items, double quotes, and no comments", "not valid JSON: %v", err)
 	}
 	return token, nil
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-var ourKinds = []string{KindKubeletConfig, KindLiveKubeletConfig, KindPool}
+var ourKinds = []string{resource.KindKubeletConfig, resource.KindLiveKubeletConfig, resource.KindPool}
 
 // kindOf gives the kind of ours that a document is, or was meant to be, or "".
 // A slip in the kind must not let a config pass unchecked as some other object.
@@ -23,14 +24,14 @@ func kindOf(root *value) string {
 	}
 	switch {
 	case group == api.Group:
-		return KindLiveKubeletConfig
+		return resource.KindLiveKubeletConfig
 	case group != mco.Group && kind != "" && kubeletconfig.Nearest(kind, ourKinds[:2]) == "":
 		return ""
 	case spec.getFolded("kubeletConfig") != nil, spec.getFolded("autoSizingReserved") != nil,
 		group == mco.Group && strings.HasPrefix(strings.ToLower(kind), "kubelet"):
-		return KindKubeletConfig
+		return resource.KindKubeletConfig
 	case spec.getFolded("machineConfigSelector") != nil:
-		return KindPool
+		return resource.KindPool
 	}
 	return ""
 }

@@ -30,7 +30,7 @@ func TestPastALimitTheFileIsRefused(t *testing.T) {
 		"alias in itself":   {"a: &a [*a]\n", "nested deeper than the limit of 100 levels"},
 		"aliases":           {aliasBomb(), "f.yaml:6: the file's aliases expand to more than the limit of 4 MiB"},
 		"alias of a string": {"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [*a, *a, *a, *a]\n", "aliases expand"},
-		"spec":              {edit("net.core.somaxconn", strings.Repeat("x", maxSpecBytes)), "spec: is larger than the limit of 1 MiB"},
+		"spec":              {edit("net.core.somaxconn", strings.Repeat("x", 1<<20)), "spec: is larger than the limit of 1 MiB"},
 	} {
 		set := parse(c.text)
 		if got := said(set.Findings); !strings.Contains(got, c.want) || !set.Findings.HasErrors() {
@@ -53,6 +53,7 @@ func TestUpToTheLimitsAFileIsRead(t *testing.T) {
 }
 
 func TestAFloodOfProblemsIsCutShortAndStillRefuses(t *testing.T) {
+	const maxProblems = 100
 	var warnings strings.Builder
 	for i := range 3 * maxProblems {
 		fmt.Fprintf(&warnings, "    kubelet-agent.io/x%d: a\n", i)

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
 const stdinName = "<stdin>"
@@ -93,5 +95,5 @@ func (r *reader) unreadable(name string, err error) {
 		err = pathError.Err
 	}
 	r.file = name
-	r.fail(faultf(0, hint, "cannot be read: %v", err))
+	r.fail(faultf(kubeletconfig.CodeFileUnreadable, 0, hint, "cannot be read: %v", err))
 }

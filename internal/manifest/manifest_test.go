@@ -14,6 +14,7 @@ import (
 	kubectlyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 const clean = `apiVersion: machineconfiguration.openshift.io/v1
@@ -92,7 +93,7 @@ func meaning(configs ...Config) string {
 const cleanMeaning = `KubeletConfig/tuned priority 10 selects tier=gold,zone in (east): allowedUnsafeSysctls=["net.core.somaxconn"]` +
 	` evictionHard.memory.available=500Mi logLevel=4 maxPods=300 serializeImagePulls=false systemReserved.cpu=1 systemReserved.memory=2Gi`
 
-func said(findings Findings) string {
+func said(findings resource.Findings) string {
 	var s strings.Builder
 	for _, f := range findings {
 		fmt.Fprintln(&s, f)
@@ -170,6 +171,7 @@ var sameMeaning = map[string]string{
 	"anchors and merges": edit("      cpu: \"1\"\n      memory: 2Gi\n", "      <<: [{memory: *big}, {cpu: 7, memory: 1Gi}]\n      cpu: 1\n",
 		"  annotations:\n", "  annotations:\n    note: &big 2Gi\n"),
 	"another tool's template": edit("  annotations:\n", "  annotations:\n    argo/title: '{{ .app }} ${X}'\n"),
+	"a stamped user name":     edit("  annotations:\n", "  annotations:\n    kubelet-agent.io/changed-by: Jane Doe (12345)\n"),
 	"a dump": edit("  name: tuned\n", "  name: tuned\n  uid: abc\n  generation: 3\n  namespace: x\n"+
 		"  creationTimestamp: 2030-01-02T03:04:05Z\n  managedFields:\n  - fieldsV1: {'f:spec': {'.': {}}}\n") +
 		"status:\n  conditions:\n  - message: '${X} is an unfilled placeholder'\n",
@@ -323,8 +325,8 @@ func TestTheLastOfOneNameIsKept(t *testing.T) {
 }
 
 func TestALiveObjectHasTheProblemsOfItsFile(t *testing.T) {
-	text := edit("maxPods", "maxPod", "2Gi", "${MEMORY}", `"10"`, "high")
-	live, file := ParseConfig([]byte(asJSON(text, "")), Options{}), parse(text).Configs[0]
+	text := edit("maxPods", "maxPod", "2Gi", "2Gb", `"10"`, "high")
+	live, file := resource.ParseConfig([]byte(asJSON(text, "")), resource.Options{}), parse(text).Configs[0]
 	asSet := func(problems kubeletconfig.Problems) map[kubeletconfig.Problem]bool {
 		set := map[kubeletconfig.Problem]bool{}
 		for _, p := range problems {
@@ -337,9 +339,6 @@ func TestALiveObjectHasTheProblemsOfItsFile(t *testing.T) {
 	}
 	if live.Valid() || live.Selector == nil {
 		t.Error("an invalid config must keep a sound selector, so that its pools can be frozen")
-	}
-	if ParseConfig([]byte("[1"), Options{}).Valid() || ParsePool([]byte("{} {}")).Valid() {
-		t.Error("what is not one object is valid")
 	}
 }
 
@@ -368,7 +367,7 @@ func TestOptionsChooseTheRules(t *testing.T) {
 
 func TestAPoolIsRead(t *testing.T) {
 	set := parse(cleanPool)
-	for _, p := range []Pool{set.Pools[0], ParsePool([]byte(asJSON(cleanPool, "")))} {
+	for _, p := range []resource.Pool{set.Pools[0], resource.ParsePool([]byte(asJSON(cleanPool, "")), resource.Options{})} {
 		got := fmt.Sprintf("%s %t %s %s %v", p.Source(), p.Paused, p.MaxUnavailable, metav1.FormatLabelSelector(p.NodeSelector), p.Problems)
 		if want := "MachineConfigPool/infra true 10% node-role.kubernetes.io/infra= []"; got != want {
 			t.Errorf("got %s, want %s", got, want)

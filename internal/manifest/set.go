@@ -10,49 +10,49 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // Set is all that some files hold.
 type Set struct {
 	// Configs and Pools are in the order of the input, valid or not. Of several
 	// with one name they have the last, which is the one that kubectl would leave.
-	Configs []Config
-	Pools   []Pool
+	Configs []resource.Config
+	Pools   []resource.Pool
 	// Replaced has the configs that gave way to a later one of their name.
-	Replaced []Config
+	Replaced []resource.Config
 	// Findings has the problems of every file and every object.
-	Findings Findings
+	Findings resource.Findings
 }
 
 // reader gathers a Set, file by file.
 type reader struct {
 	options Options
 	set     Set
-	latest  map[string]Position // by source
-	others  map[string]int      // the count of each kind that is not ours
-	hint    string              // for input with nothing to check
+	latest  map[string]resource.Position // by source
+	others  map[string]int               // the count of each kind that is not ours
+	hint    string                       // for input with nothing to check
 
 	file      string
 	documents int
 }
 
 func newReader(o Options) *reader {
-	return &reader{options: o, latest: map[string]Position{}, others: map[string]int{}}
+	return &reader{options: o, latest: map[string]resource.Position{}, others: map[string]int{}}
 }
 
-func (r *reader) fail(bad *fault) {
-	r.set.Findings = append(r.set.Findings, Finding{Position{r.file, bad.line}, bad.problem()})
+func (r *reader) at(line int) resource.Position { return resource.Position{File: r.file, Line: line} }
+
+func (r *reader) add(line int, p kubeletconfig.Problem) {
+	r.set.Findings = append(r.set.Findings, resource.Finding{Position: r.at(line), Problem: p})
 }
 
-func (r *reader) warn(at Position, p kubeletconfig.Problem) {
-	p.Severity = kubeletconfig.Warning
-	r.set.Findings = append(r.set.Findings, Finding{at, p})
-}
+func (r *reader) fail(bad *fault) { r.add(bad.line, bad.problem()) }
 
 func (r *reader) readFile(file string, data []byte) {
 	r.file, r.documents = file, 0
 	if len(data) > maxFileBytes {
-		r.fail(faultf(0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
+		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
 		return
 	}
 	content, bad := decode(data)
@@ -76,7 +76,7 @@ func mostValues(content string) (n int) {
 // readText gives the fault, if any, that ended the reading of the file.
 func (r *reader) readText(content string) *fault {
 	if mostValues(content) > maxValues {
-		return faultf(0, "split it", "the file has more than the limit of %d lines, commas, dashes and brackets", maxValues)
+		return faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file has more than the limit of %d lines, commas, dashes and brackets", maxValues)
 	}
 	var b builder
 	if opensAsJSON.MatchString(content) {
@@ -123,20 +123,18 @@ func (r *reader) readObject(root *value) *fault {
 	if r.documents++; r.documents > maxDocuments {
 		return tooManyDocuments(root.line)
 	}
-	at := Position{r.file, root.line}
+	options := resource.Options{OpenShift: r.options.OpenShift, AllProblems: true}
 	switch kind := kindOf(root); kind {
 	case "":
 		r.skip(root)
-	case KindPool:
-		pool := readPool(root)
-		pool.Position, pool.root = at, root
+	case resource.KindPool:
+		pool := resource.ParsePool(root.appendJSON(nil), options)
+		pool.Origin = r.check(root, pool.Source(), pool.Name, pool.Problems)
 		r.set.Pools = append(r.set.Pools, pool)
-		r.note(pool.Origin, pool.Source(), pool.Name)
 	default:
-		config := readConfig(root, kind, r.options)
-		config.Position, config.root = at, root
+		config := resource.ParseConfigAs(kind, root.appendJSON(nil), options)
+		config.Origin = r.check(root, config.Source(), config.Name, config.Problems)
 		r.set.Configs = append(r.set.Configs, config)
-		r.note(config.Origin, config.Source(), config.Name)
 	}
 	return nil
 }
@@ -160,21 +158,28 @@ func (r *reader) readList(root *value, items []*value) *fault {
 func joined(root *value) *fault {
 	for _, m := range root.members {
 		if m.repeats > 0 && (m.key == "kind" || m.key == "items") {
-			return faultf(m.line, repeatHint("", "kind"), "the key %s is given twice, here and on line %d", m.key, m.repeats)
+			return faultf(kubeletconfig.CodeDuplicateKey, m.line, repeatHint("", "kind"), "the key %s is given twice, here and on line %d", m.key, m.repeats)
 		}
 	}
 	return nil
 }
 
-func (r *reader) note(o Origin, source, name string) {
+// check lints an object, and records its findings.
+func (r *reader) check(root *value, source, name string, parsed kubeletconfig.Problems) resource.Origin {
+	if r.options.OneNode {
+		parsed = slices.DeleteFunc(parsed, func(p kubeletconfig.Problem) bool { return p.Code == kubeletconfig.CodeNoPoolSelected })
+	}
+	o := resource.Origin{Position: r.at(root.line), Problems: lint(root, source, parsed), LineOf: root.lineOf}
 	r.set.Findings = append(r.set.Findings, o.Findings()...)
 	if earlier, seen := r.latest[source]; seen && name != "" {
-		r.warn(o.Locate(kubeletconfig.Problem{Path: "metadata.name"}).Position, kubeletconfig.Problem{
-			Source: source, Path: "metadata.name", Message: fmt.Sprintf("this object replaces the one of the same name at %s", earlier),
-			Hint: "to have both in force, name them differently",
-		})
+		r.set.Findings = append(r.set.Findings, o.Locate(kubeletconfig.Problem{
+			Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeDuplicateName, Source: source, Path: "metadata.name",
+			Message: fmt.Sprintf("this object replaces the one of the same name at %s", earlier),
+			Hint:    "to have both in force, name them differently",
+		}))
 	}
 	r.latest[source] = o.Position
+	return o
 }
 
 func (r *reader) skip(root *value) {
@@ -187,7 +192,8 @@ func (r *reader) skip(root *value) {
 	kind := describe(root)
 	r.others[kind]++
 	if inner, line := wrapped(root); inner != "" {
-		r.warn(Position{r.file, line}, kubeletconfig.Problem{
+		r.add(line, kubeletconfig.Problem{
+			Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeNotChecked,
 			Message: fmt.Sprintf("this %s is inside a %s, and was not checked", inner, kind), Hint: unwrapHint(root),
 		})
 	} else if kind == "KubeletConfiguration" {
@@ -199,7 +205,7 @@ func (r *reader) skip(root *value) {
 func (r *reader) finish(input string) Set {
 	if len(r.set.Configs)+len(r.set.Pools) == 0 && !r.set.Findings.HasErrors() {
 		r.file = input
-		r.fail(faultf(0, r.hint, "nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found %s", r.inventory()))
+		r.fail(faultf(kubeletconfig.CodeNothingToCheck, 0, r.hint, "nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found %s", r.inventory()))
 	}
 	r.set.Pools, _ = keepLast(r.set.Pools)
 	r.set.Configs, r.set.Replaced = keepLast(r.set.Configs)

@@ -81,16 +81,21 @@ func (v *value) str() string {
 	return v.text
 }
 
-// lineOf gives the line of as much of the path as exists, or 0. Keys may hold
-// dots themselves, and the path may spell them in their proper letter case.
-func (v *value) lineOf(path string) (line int) {
-	for v != nil && path != "" {
+// find returns the value and the line of as much of the path as exists. Keys may
+// hold dots themselves, and the path may spell them in their proper letter case.
+func (v *value) find(path string) (found *value, line int) {
+	for path != "" {
 		next, at, rest := v.step(path)
 		if next == nil {
 			break
 		}
 		v, line, path = next, at, strings.TrimPrefix(rest, ".")
 	}
+	return v, line
+}
+
+func (v *value) lineOf(path string) int {
+	_, line := v.find(path)
 	return line
 }
 
@@ -158,12 +163,3 @@ func closeJSON(b []byte, bracket byte) []byte {
 	}
 	return append(b, bracket)
 }
-
-func child(path, key string) string {
-	if path == "" {
-		return key
-	}
-	return path + "." + key
-}
-
-func item(path string, i int) string { return path + "[" + strconv.Itoa(i) + "]" }

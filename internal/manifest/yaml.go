@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // section is the text of one document. Each is parsed alone, as kubectl does
@@ -79,12 +82,12 @@ func (s section) falseSpace(broken bool) *fault {
 	if !strings.ContainsAny(s.text, "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000") {
 		return nil
 	}
-	ours := strings.Contains(s.text, KindKubeletConfig) || strings.Contains(s.text, KindPool)
+	ours := strings.Contains(s.text, resource.KindKubeletConfig) || strings.Contains(s.text, resource.KindPool)
 	at := falseIndent.FindStringSubmatchIndex(s.text)
 	if at == nil || !broken && !ours {
 		return nil
 	}
-	return faultf(1+strings.Count(s.text[:at[2]], "\n"), "replace each with a plain space",
+	return faultf(kubeletconfig.CodePastedText, 1+strings.Count(s.text[:at[2]], "\n"), "replace each with a plain space",
 		"the line holds a non-breaking or other special space (%U)", []rune(s.text[at[2]:at[3]])[0])
 }
 
@@ -114,20 +117,33 @@ func (s section) faultyLine(lines []string, err error) int {
 var slips = []struct {
 	pattern       *regexp.Regexp
 	anywhere      bool // else only on the faulty line, or the one before
+	code          kubeletconfig.Code
 	message, hint string
 }{
-	{regexp.MustCompile(`^(<{7}|={7}|>{7})( |$)`), true, "the line is the mark of a merge conflict", "resolve the conflict"},
-	{regexp.MustCompile(`^([^#"']*(\{\{|<%)|\s*\{[%#])`), true, "the line is part of an unrendered template", renderHint},
-	{regexp.MustCompile("^\\s*(```|~~~)"), true, "the line is a Markdown fence", "keep only the YAML"},
-	{regexp.MustCompile(`^(\$ |(cat|oc|kubectl) .*<<|EOF$)`), true, "the line belongs to a shell command", "keep only the YAML"},
-	{regexp.MustCompile(`^\s*/[/*]`), true, "the line is a comment of a kind that neither YAML nor JSON has", "remove it"},
-	{regexp.MustCompile(`[:"'\]]\s+(<\d+>|\(\d+\))\s*$`), true, "the line ends in a callout mark from a manual", "remove it"},
-	{regexp.MustCompile(`^ *\t`), false, "the line is indented with a tab", "YAML allows only spaces there"},
-	{regexp.MustCompile(`^\s*(\$\{.*\}|\$\w+)\s*$`), false, "the line is an unfilled placeholder", renderHint},
-	{regexp.MustCompile(`^\s*(\.\.\.|…)\s*$`), false, "the dots stand for something that was left out", "remove the line"},
-	{regexp.MustCompile(`^(--|-{4,}|\s+---|[–—]-*)\s*$`), false, "the line does not separate documents", "write exactly --- at the start of a line"},
-	{regexp.MustCompile(`^\s*[\w./-]+:[^\s/]\S*\s*$`), false, "a space is missing after the colon", `write "key: value"`},
-	{regexp.MustCompile(`^\s*[\w./-]+\s*=[^:]*$`), false, "the line has = where a colon belongs", `write "key: value"`},
+	{regexp.MustCompile(`^(<{7}|={7}|>{7})( |$)`), true,
+		kubeletconfig.CodeInvalidSyntax, "the line is the mark of a merge conflict", "resolve the conflict"},
+	{regexp.MustCompile(`^([^#"']*(\{\{|<%)|\s*\{[%#])`), true,
+		kubeletconfig.CodeUnfilledPlaceholder, "the line is part of an unrendered template", renderHint},
+	{regexp.MustCompile("^\\s*(```|~~~)"), true,
+		kubeletconfig.CodePastedText, "the line is a Markdown fence", "keep only the YAML"},
+	{regexp.MustCompile(`^(\$ |(cat|oc|kubectl) .*<<|EOF$)`), true,
+		kubeletconfig.CodePastedText, "the line belongs to a shell command", "keep only the YAML"},
+	{regexp.MustCompile(`^\s*/[/*]`), true,
+		kubeletconfig.CodeInvalidSyntax, "the line is a comment of a kind that neither YAML nor JSON has", "remove it"},
+	{regexp.MustCompile(`[:"'\]]\s+(<\d+>|\(\d+\))\s*$`), true,
+		kubeletconfig.CodePastedText, "the line ends in a callout mark from a manual", "remove it"},
+	{regexp.MustCompile(`^ *\t`), false,
+		kubeletconfig.CodeInvalidSyntax, "the line is indented with a tab", "YAML allows only spaces there"},
+	{regexp.MustCompile(`^\s*(\$\{.*\}|\$\w+)\s*$`), false,
+		kubeletconfig.CodeUnfilledPlaceholder, "the line is an unfilled placeholder", renderHint},
+	{regexp.MustCompile(`^\s*(\.\.\.|…)\s*$`), false,
+		kubeletconfig.CodePastedText, "the dots stand for something that was left out", "remove the line"},
+	{regexp.MustCompile(`^(--|-{4,}|\s+---|[–—]-*)\s*$`), false,
+		kubeletconfig.CodeInvalidSyntax, "the line does not separate documents", "write exactly --- at the start of a line"},
+	{regexp.MustCompile(`^\s*[\w./-]+:[^\s/]\S*\s*$`), false,
+		kubeletconfig.CodeInvalidSyntax, "a space is missing after the colon", `write "key: value"`},
+	{regexp.MustCompile(`^\s*[\w./-]+\s*=[^:]*$`), false,
+		kubeletconfig.CodeInvalidSyntax, "the line has = where a colon belongs", `write "key: value"`},
 }
 
 // explain turns the parser's complaint into the mistake that was made.
@@ -145,11 +161,11 @@ func (s section) explain(err error) *fault {
 		}
 		for n := first; n <= last; n++ {
 			if slip.pattern.MatchString(lines[n-1]) {
-				return &fault{line: n, message: slip.message, hint: slip.hint}
+				return &fault{code: slip.code, line: n, message: slip.message, hint: slip.hint}
 			}
 		}
 	}
-	return faultf(line, syntaxHint(message), "not valid YAML: %s", message)
+	return faultf(kubeletconfig.CodeInvalidSyntax, line, syntaxHint(message), "not valid YAML: %s", message)
 }
 
 func syntaxHint(message string) string {

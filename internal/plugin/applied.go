@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // applied gives the objects that there will be after kubectl apply: those that
@@ -32,7 +32,7 @@ func applied[T interface{ Source() string }](live, files []T, apply func(live, f
 	return append(kept, result...)
 }
 
-func applyConfig(live, file manifest.Config) manifest.Config {
+func applyConfig(live, file resource.Config) resource.Config {
 	_, stated := file.Annotations[api.AnnotationPriority]
 	file.ObjectMeta = applyMetadata(live.ObjectMeta, file.ObjectMeta)
 	if _, kept := file.Annotations[api.AnnotationPriority]; kept && !stated {
@@ -41,7 +41,7 @@ func applyConfig(live, file manifest.Config) manifest.Config {
 	return file
 }
 
-func applyPool(live, file manifest.Pool) manifest.Pool {
+func applyPool(live, file resource.Pool) resource.Pool {
 	file.ObjectMeta = applyMetadata(live.ObjectMeta, file.ObjectMeta)
 	if file.NodeSelector == nil { // a part of a pool
 		file.NodeSelector, file.Paused = live.NodeSelector, file.Paused || live.Paused

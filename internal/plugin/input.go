@@ -10,6 +10,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // input holds the flags that name files.
@@ -48,8 +49,8 @@ func (in *input) load(cmd *cobra.Command) manifest.Set {
 	return set
 }
 
-func locate(config manifest.Config, problems kubeletconfig.Problems) manifest.Findings {
-	var findings manifest.Findings
+func locate(config resource.Config, problems kubeletconfig.Problems) resource.Findings {
+	var findings resource.Findings
 	for _, p := range problems {
 		findings = append(findings, config.Locate(p))
 	}
@@ -57,14 +58,14 @@ func locate(config manifest.Config, problems kubeletconfig.Problems) manifest.Fi
 }
 
 // inReadingOrder sorts findings by file and line.
-func inReadingOrder(findings manifest.Findings) manifest.Findings {
-	return slices.SortedStableFunc(slices.Values(findings), func(a, b manifest.Finding) int {
+func inReadingOrder(findings resource.Findings) resource.Findings {
+	return slices.SortedStableFunc(slices.Values(findings), func(a, b resource.Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
 }
 
 // report prints findings beside a command's result, and ends the command if they refuse the input.
-func report(cmd *cobra.Command, findings manifest.Findings) error {
+func report(cmd *cobra.Command, findings resource.Findings) error {
 	newPrinter(cmd.ErrOrStderr()).findings(inReadingOrder(findings))
 	if findings.HasErrors() {
 		return cli.Exit(cli.ExitFailure)

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 var (
@@ -34,12 +34,12 @@ type inventory []unstructured.Unstructured
 
 func (c *clients) list(ctx context.Context, resources ...schema.GroupVersionResource) (inventory, error) {
 	var all inventory
-	for _, resource := range resources {
-		list, err := c.dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
+	for _, gvr := range resources {
+		list, err := c.dynamic.Resource(gvr).List(ctx, metav1.ListOptions{})
 		if apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("%w: it has no %s", errNotInstalled, resource.GroupResource())
+			return nil, fmt.Errorf("%w: it has no %s", errNotInstalled, gvr.GroupResource())
 		} else if err != nil {
-			return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
+			return nil, fmt.Errorf("listing %s: %w", gvr.Resource, err)
 		}
 		all = append(all, list.Items...)
 	}
@@ -62,7 +62,7 @@ func (all inventory) digest() string {
 func (all inventory) poolNames() []string {
 	var names []string
 	for _, o := range all {
-		if o.GetKind() == manifest.KindPool {
+		if o.GetKind() == resource.KindPool {
 			names = append(names, o.GetName())
 		}
 	}
@@ -76,10 +76,10 @@ func (all inventory) parse(besideMCO bool) (pool.Cluster, error) {
 		switch {
 		case err != nil:
 			return parsed, fmt.Errorf("reading %s %s: %w", o.GetKind(), o.GetName(), err)
-		case o.GetKind() == manifest.KindPool:
-			parsed.Pools = append(parsed.Pools, manifest.ParsePool(data))
+		case o.GetKind() == resource.KindPool:
+			parsed.Pools = append(parsed.Pools, resource.ParsePool(data, resource.Options{}))
 		case o.GetDeletionTimestamp() == nil:
-			parsed.Configs = append(parsed.Configs, manifest.ParseConfig(data, manifest.Options{OpenShift: besideMCO}))
+			parsed.Configs = append(parsed.Configs, resource.ParseConfig(data, resource.Options{OpenShift: besideMCO}))
 		}
 	}
 	return parsed, nil
@@ -111,7 +111,7 @@ func (c *clients) present(ctx context.Context) (pool.Cluster, error) {
 	return all.parse(besideMCO)
 }
 
-func namesOf(pools []manifest.Pool) []string {
+func namesOf(pools []resource.Pool) []string {
 	names := make([]string, len(pools))
 	for i, p := range pools {
 		names[i] = p.Name

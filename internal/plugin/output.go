@@ -13,7 +13,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // result is what a command has to say.
@@ -63,7 +63,7 @@ func newPrinter(w io.Writer) printer {
 }
 
 func (p printer) paint(c colour, s string) string {
-	s = manifest.Printable(s)
+	s = resource.Printable(s)
 	if !p.colours || c == plain {
 		return s
 	}
@@ -76,7 +76,7 @@ func (p printer) linef(c colour, format string, args ...any) {
 
 func (p printer) blank() { fmt.Fprintln(p.w) }
 
-func (p printer) findings(findings manifest.Findings) {
+func (p printer) findings(findings resource.Findings) {
 	for _, f := range findings {
 		c := yellow
 		if f.Severity == kubeletconfig.Error {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // preview is what applying some files would do.
@@ -81,7 +81,7 @@ func (p proposal) preview(nodes []node, read revisionReader) (v preview, err err
 			v.Notes = append(v.Notes, fmt.Sprintf("%s; it would be left as it is", homeless(n.name, "would be", to)))
 		}
 	}
-	for _, each := range slices.SortedFunc(slices.Values(p.after.Pools), func(a, b manifest.Pool) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, each := range slices.SortedFunc(slices.Values(p.after.Pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) }) {
 		old, next := p.before.Render(each.Name), p.after.Render(each.Name)
 		if next.Err() != nil {
 			if p.reaches(each.Name) || len(joining[each.Name]) > 0 {
@@ -114,7 +114,7 @@ func homeless(node, is string, pools []string) string {
 	return fmt.Sprintf("node %s %s in the custom pools %s, and so a member of none", node, is, strings.Join(pools, " and "))
 }
 
-func changePool(p manifest.Pool, next pool.Rendering, nodes []node, read revisionReader) (poolChange, error) {
+func changePool(p resource.Pool, next pool.Rendering, nodes []node, read revisionReader) (poolChange, error) {
 	type kind struct {
 		revision string
 		size     kubeletconfig.Size
@@ -142,7 +142,7 @@ func changePool(p manifest.Pool, next pool.Rendering, nodes []node, read revisio
 	return change, nil
 }
 
-func newGroup(p manifest.Pool, current api.Revision, next pool.Rendering, size kubeletconfig.Size) (group, error) {
+func newGroup(p resource.Pool, current api.Revision, next pool.Rendering, size kubeletconfig.Size) (group, error) {
 	changes, err := kubeletconfig.DiffRevisions(current, next.Revision, size)
 	g := group{Changes: withSources(changes, next.Merged)}
 	switch impact := kubeletconfig.ImpactOf(changes); {
@@ -182,7 +182,7 @@ func withSources(changes []kubeletconfig.Change, merged kubeletconfig.Merged) []
 }
 
 // obstacles says what would keep the change from the nodes.
-func obstacles(p manifest.Pool, nodes []node) (notes []string) {
+func obstacles(p resource.Pool, nodes []node) (notes []string) {
 	if len(nodes) == 0 {
 		notes = append(notes, "the pool has no nodes")
 	}

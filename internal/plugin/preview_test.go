@@ -12,12 +12,13 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // configFor writes a config for a pool's built-in label, with more of its spec in flow style.
 func configFor(pool, kind, name, spec string) string {
 	group := "machineconfiguration.openshift.io"
-	if kind == manifest.KindLiveKubeletConfig {
+	if kind == resource.KindLiveKubeletConfig {
 		group = api.Group
 	}
 	return fmt.Sprintf("---\n{apiVersion: %s/v1, kind: %s, metadata: {name: %s}, spec: {%s,\n"+
@@ -25,7 +26,7 @@ func configFor(pool, kind, name, spec string) string {
 }
 
 func forWorkers(name, spec string) string {
-	return configFor(pool.Worker, manifest.KindKubeletConfig, name, spec)
+	return configFor(pool.Worker, resource.KindKubeletConfig, name, spec)
 }
 
 // clusterWith has these objects, created in their order, and the built-in pools.
@@ -105,12 +106,12 @@ func TestDiffTellsWhatWouldChangeWhereAndHow(t *testing.T) {
 			"node a would be in the custom pools one and two",
 		}},
 		"a label is added to a pool": {
-			cluster: base + configFor("tuned", manifest.KindKubeletConfig, "x", "logLevel: 4"),
+			cluster: base + configFor("tuned", resource.KindKubeletConfig, "x", "logLevel: 4"),
 			files: "{apiVersion: machineconfiguration.openshift.io/v1, kind: MachineConfigPool,\n" +
 				"  metadata: {name: worker, labels: {pools.operator.machineconfiguration.openshift.io/tuned: ''}}}",
 			want: []string{"3 nodes", "+ logging.verbosity: the node's own -> 4 (KubeletConfig/x)", "!maxPods"},
 		},
-		"a selector misses": {files: configFor("wroker", manifest.KindKubeletConfig, "x", "logLevel: 4"), want: []string{"selects no pool", "Nothing would change."}},
+		"a selector misses": {files: configFor("wroker", resource.KindKubeletConfig, "x", "logLevel: 4"), want: []string{"selects no pool", "Nothing would change."}},
 		"the merge breaks a rule": {
 			cluster: forWorkers("high", "kubeletConfig: {imageGCHighThresholdPercent: 82}"),
 			files:   forWorkers("low", "kubeletConfig: {imageGCLowThresholdPercent: 84}"), want: []string{"spec.kubeletConfig.imageGC", "would be frozen"},
@@ -136,19 +137,19 @@ func TestDiffTellsWhatWouldChangeWhereAndHow(t *testing.T) {
 }
 
 func TestApplyKeepsOnlyTheMetadataThatNoFileGave(t *testing.T) {
-	live := manifest.Config{Priority: 5, ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{api.AnnotationPriority: "5"}}}
-	if got := applyConfig(live, manifest.Config{}).Priority; got != 5 {
+	live := resource.Config{Priority: 5, ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{api.AnnotationPriority: "5"}}}
+	if got := applyConfig(live, resource.Config{}).Priority; got != 5 {
 		t.Errorf("a priority that was set by hand became %d", got)
 	}
 	live.Annotations["kubectl.kubernetes.io/last-applied-configuration"] = `{"metadata":{"annotations":{"kubelet-agent.io/priority":"5"}}}`
-	if got := applyConfig(live, manifest.Config{}).Priority; got != 0 {
+	if got := applyConfig(live, resource.Config{}).Priority; got != 0 {
 		t.Errorf("a priority that was taken out of the file stayed %d", got)
 	}
 }
 
 func TestExplainNamesTheSourceOfEachValue(t *testing.T) {
 	c := clusterWith(forWorkers("theirs", "kubeletConfig: {maxPods: 100, podPidsLimit: 8192}")+
-		configFor(pool.Worker, manifest.KindLiveKubeletConfig, "ours", "autoSizingReserved: true, kubeletConfig: {maxPods: 200}"), true)
+		configFor(pool.Worker, resource.KindLiveKubeletConfig, "ours", "autoSizingReserved: true, kubeletConfig: {maxPods: 200}"), true)
 	running := values{"maxPods": "100", "registryBurst": "10", "systemReserved.pid": `"1000"`}
 	for field, want := range map[string][]string{
 		"": {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // progress is one line that is rewritten on a terminal, and a line for each change elsewhere.
@@ -49,7 +49,7 @@ const eraseLine = "\r\x1b[K"
 
 func (p *progress) rewrite(text string) {
 	// A line that wrapped could not be erased.
-	fmt.Fprintf(p.w, "%s%.*s", eraseLine, p.width()-1, manifest.Printable(text))
+	fmt.Fprintf(p.w, "%s%.*s", eraseLine, p.width()-1, resource.Printable(text))
 }
 
 func (p *progress) end() {

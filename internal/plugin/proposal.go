@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // proposal is a cluster before and after some files are applied.
@@ -12,7 +13,7 @@ type proposal struct {
 	before, after pool.Cluster
 	// was and will hold the verdicts by source.
 	was, will map[string]pool.Verdict
-	files     []manifest.Config
+	files     []resource.Config
 }
 
 func propose(before pool.Cluster, set manifest.Set) proposal {
@@ -32,8 +33,8 @@ func verdicts(c pool.Cluster) map[string]pool.Verdict {
 }
 
 // findings are the problems between configs that the files have, or cause in others.
-func (p proposal) findings() manifest.Findings {
-	var findings manifest.Findings
+func (p proposal) findings() resource.Findings {
+	var findings resource.Findings
 	for _, config := range p.after.Configs {
 		verdict, inFiles := p.will[config.Source()], config.Position.File != ""
 		for _, problem := range verdict.Problems {
@@ -49,5 +50,5 @@ func (p proposal) findings() manifest.Findings {
 }
 
 func (p proposal) reaches(pool string) bool {
-	return slices.ContainsFunc(p.files, func(c manifest.Config) bool { return slices.Contains(p.will[c.Source()].Pools, pool) })
+	return slices.ContainsFunc(p.files, func(c resource.Config) bool { return slices.Contains(p.will[c.Source()].Pools, pool) })
 }

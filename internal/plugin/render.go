@@ -11,8 +11,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 type rendered struct {
@@ -68,7 +68,7 @@ worker are known; give any other, or one with more labels, among the files.`,
 	return cmd
 }
 
-func render(files pool.Cluster, name string) (pool.Rendering, manifest.Findings) {
+func render(files pool.Cluster, name string) (pool.Rendering, resource.Findings) {
 	verdicts := files.Review()
 	var rendering pool.Rendering
 	if name == "" {
@@ -80,12 +80,12 @@ func render(files pool.Cluster, name string) (pool.Rendering, manifest.Findings)
 	for _, p := range rendering.Problems {
 		problems[p.Source] = append(problems[p.Source], p)
 	}
-	var findings manifest.Findings
+	var findings resource.Findings
 	for i, config := range files.Configs {
 		findings = append(findings, locate(config, problems[config.Source()])...)
 		if files.Operated(config) {
 			findings = append(findings, config.Locate(kubeletconfig.Problem{
-				Severity: kubeletconfig.Warning, Source: config.Source(), Path: "kind",
+				Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeAppliedByMCO, Source: config.Source(), Path: "kind",
 				Message: "the Machine Config Operator applies this, so it is no part of the revision",
 			}))
 		}
@@ -171,7 +171,7 @@ func annotate(mapping *yaml.Node, prefix string, comments map[string]string) {
 	for i := 0; i+1 < len(mapping.Content); i += 2 {
 		key, value := mapping.Content[i], mapping.Content[i+1]
 		path := prefix + key.Value
-		comment := manifest.Printable(comments[strings.TrimPrefix(path, "kubeletConfig.")])
+		comment := resource.Printable(comments[strings.TrimPrefix(path, "kubeletConfig.")])
 		switch {
 		case len(value.Content) == 0:
 			value.LineComment = comment

@@ -12,6 +12,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 type validation struct {
@@ -20,7 +21,7 @@ type validation struct {
 	Pools    int               `json:"pools"`
 	Errors   int               `json:"errors"`
 	Warnings int               `json:"warnings"`
-	Problems manifest.Findings `json:"problems"`
+	Problems resource.Findings `json:"problems"`
 }
 
 func validateCommand() *cobra.Command {
@@ -68,15 +69,15 @@ func offline(set manifest.Set, openShift bool) pool.Cluster {
 
 // between finds the problems of configs that are certain to be merged: those
 // that reach one of the known pools, and those that have the same selector.
-func between(set manifest.Set, openShift bool) manifest.Findings {
+func between(set manifest.Set, openShift bool) resource.Findings {
 	// Those that would never be applied keep kubelet's rules alone, and trouble no other.
-	var findings manifest.Findings
+	var findings resource.Findings
 	for _, config := range slices.Concat(set.Replaced, slices.DeleteFunc(slices.Clone(set.Configs), named)) {
 		findings = append(findings, locate(config, kubeletconfig.Merge(config.Layer).Check())...)
 	}
-	set.Configs = slices.DeleteFunc(slices.Clone(set.Configs), func(c manifest.Config) bool { return !named(c) })
+	set.Configs = slices.DeleteFunc(slices.Clone(set.Configs), func(c resource.Config) bool { return !named(c) })
 
-	alike := map[string][]manifest.Config{}
+	alike := map[string][]resource.Config{}
 	for i, verdict := range offline(set, openShift).Review() {
 		config := set.Configs[i]
 		if verdict.Pools != nil || config.Selector == nil {
@@ -96,22 +97,23 @@ func between(set manifest.Set, openShift bool) manifest.Findings {
 	return findings
 }
 
-func named(config manifest.Config) bool {
+func named(config resource.Config) bool {
 	return !slices.ContainsFunc(config.Problems, func(p kubeletconfig.Problem) bool { return p.Path == "metadata.name" })
 }
 
 // together finds the problems of configs as the layers of one pool.
-func together(configs []manifest.Config, name string, openShift bool) manifest.Findings {
-	var findings manifest.Findings
+func together(configs []resource.Config, name string, openShift bool) resource.Findings {
+	var findings resource.Findings
 	for i, verdict := range (pool.Cluster{Configs: configs, BesideMCO: openShift}).ReviewTogether(name) {
 		findings = append(findings, locate(configs[i], verdict.Problems)...)
 	}
 	return findings
 }
 
-func unselected(config manifest.Config, verdict pool.Verdict) manifest.Finding {
+func unselected(config resource.Config, verdict pool.Verdict) resource.Finding {
 	return config.Locate(kubeletconfig.Problem{
-		Severity: kubeletconfig.Warning, Source: config.Source(), Path: manifest.SelectorPath, Message: verdict.Unselected,
+		Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeNoPoolSelected,
+		Source: config.Source(), Path: resource.SelectorPath, Message: verdict.Unselected,
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // check is rapid.Check with a fixed seed, unless -rapid.seed gives another.
@@ -143,7 +143,7 @@ func TestEqualContentHasAnEqualNameWhateverConfigsItCameFrom(t *testing.T) {
 		if level := many.Revision.LogLevel; level != nil {
 			one.spec += fmt.Sprint("\n  logLevel: ", *level)
 		}
-		c.Configs = []manifest.Config{one.parse(false)}
+		c.Configs = []resource.Config{one.parse(false)}
 		if got := render(t, c, name); got.Name != many.Name {
 			t.Fatalf("one config gave %s, and several %s", got.Content, many.Content)
 		}

@@ -3,18 +3,16 @@ package pool
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // Layer is a config's place in one pool.
 type Layer struct {
-	Config *manifest.Config
+	Config *resource.Config
 	// From is the pool that the config selects: this one, or one that it inherits from.
 	From string
 
@@ -55,21 +53,18 @@ func (c Cluster) allLayers(name string) []Layer {
 // lostItsSelector reports whether an edit has left a config's selector
 // unreadable. The config may have been in force on any pool, and a slip must not
 // take its fields off the nodes, so it reaches, and thereby freezes, them all.
-func (c Cluster) lostItsSelector(config *manifest.Config) bool {
-	return !c.Operated(*config) && config.Generation > 1 && config.Selector == nil &&
-		slices.ContainsFunc(config.Problems.Errors(), func(p kubeletconfig.Problem) bool {
-			return strings.HasPrefix(p.Path, manifest.SelectorPath) || strings.Contains(p.Hint, "machineConfigPoolSelector")
-		})
+func (c Cluster) lostItsSelector(config *resource.Config) bool {
+	return !c.Operated(*config) && config.Generation > 1 && config.SelectorBroken
 }
 
 type ancestor struct {
-	*manifest.Pool
+	*resource.Pool
 	generation int
 }
 
 // lineage gives a pool and then those that it inherits from, nearest first.
 func (c Cluster) lineage(name string) []ancestor {
-	i := slices.IndexFunc(c.Pools, func(p manifest.Pool) bool { return p.Name == name })
+	i := slices.IndexFunc(c.Pools, func(p resource.Pool) bool { return p.Name == name })
 	if i < 0 {
 		return nil
 	}
@@ -85,9 +80,9 @@ func (c Cluster) lineage(name string) []ancestor {
 
 // parents gives the other pools whose role p selects. As in OpenShift, their
 // own parents do not come with them.
-func (c Cluster) parents(p *manifest.Pool) []*manifest.Pool {
+func (c Cluster) parents(p *resource.Pool) []*resource.Pool {
 	selector := compile(p.MachineConfigSelector)
-	var parents []*manifest.Pool
+	var parents []*resource.Pool
 	for i := range c.Pools {
 		if other := &c.Pools[i]; other.Name != p.Name && selector.Matches(labels.Set{mco.LabelRole: other.Name}) {
 			parents = append(parents, other)
@@ -105,7 +100,7 @@ func byRank(a, b Layer) int {
 
 // byAge puts the older first. Configs from files are yet to be created, so they
 // come last, and a stable sort keeps them in their order.
-func byAge(a, b *manifest.Config) int {
+func byAge(a, b *resource.Config) int {
 	switch {
 	case a.CreationTimestamp.IsZero() && b.CreationTimestamp.IsZero():
 		return 0

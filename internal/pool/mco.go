@@ -11,12 +11,12 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // Operated reports whether the Machine Config Operator applies a config, and not we.
-func (c Cluster) Operated(config manifest.Config) bool {
-	return c.BesideMCO && config.Kind == manifest.KindKubeletConfig
+func (c Cluster) Operated(config resource.Config) bool {
+	return c.BesideMCO && config.Kind == resource.KindKubeletConfig
 }
 
 // operated is what the Machine Config Operator makes of a pool's
@@ -85,7 +85,8 @@ func (o *operated) warnOfLimits(layers []Layer) {
 	for _, l := range layers {
 		warn := func(path, message string) {
 			o.warnings = append(o.warnings, kubeletconfig.Problem{
-				Severity: kubeletconfig.Warning, Source: l.Config.Source(), Path: path, Message: message,
+				Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeUnsupportedByMCO,
+				Source: l.Config.Source(), Path: path, Message: message,
 				Hint: "use a LiveKubeletConfig, or put all the fields in one KubeletConfig",
 			})
 		}
@@ -96,7 +97,7 @@ func (o *operated) warnOfLimits(layers []Layer) {
 			continue
 		}
 		if own++; own > maxOperated {
-			warn(manifest.SelectorPath, fmt.Sprintf("the Machine Config Operator takes only %d KubeletConfigs for pool %s", maxOperated, o.pool))
+			warn(resource.SelectorPath, fmt.Sprintf("the Machine Config Operator takes only %d KubeletConfigs for pool %s", maxOperated, o.pool))
 		}
 	}
 }
@@ -139,9 +140,10 @@ func (o *operated) warnOfHidden(settings []kubeletconfig.Setting, hider string) 
 		rest = ", along with " + strings.Join(paths[1:], ", ")
 	}
 	o.warnings = append(o.warnings,
-		first.Problem(kubeletconfig.Warning, fmt.Sprintf("in pool %s this is hidden by %s%s, %s", o.pool, hider, rest, why), hint),
+		first.Problem(kubeletconfig.Warning, kubeletconfig.CodeHiddenByMCO,
+			fmt.Sprintf("in pool %s this is hidden by %s%s, %s", o.pool, hider, rest, why), hint),
 		kubeletconfig.Problem{
-			Severity: kubeletconfig.Warning, Source: hider, Path: "spec", Hint: hint,
+			Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeHiddenByMCO, Source: hider, Path: "spec", Hint: hint,
 			Message: fmt.Sprintf("in pool %s this config hides %s of %s, %s", o.pool, fields, first.Source, why),
 		})
 }
@@ -154,7 +156,7 @@ func (r *Rendering) layOver(o operated, l Layer) kubeletconfig.Layer {
 	inherited := l.From != r.Pool
 	yield := func(s kubeletconfig.Setting, to string) {
 		r.yielded = append(r.yielded, Override{Setting: s, Pool: r.Pool, By: to})
-		r.Problems = append(r.Problems, s.Problem(kubeletconfig.Warning,
+		r.Problems = append(r.Problems, s.Problem(kubeletconfig.Warning, kubeletconfig.CodeOverridden,
 			fmt.Sprintf("pool %s only inherits this, so there it yields to %s", r.Pool, to), ""))
 	}
 	return l.Config.Layer.Without(func(s kubeletconfig.Setting) bool {
@@ -163,12 +165,12 @@ func (r *Rendering) layOver(o operated, l Layer) kubeletconfig.Layer {
 		case tuned && inherited:
 			yield(s, o.profileConfig)
 		case tuned:
-			r.Problems = append(r.Problems, s.Problem(kubeletconfig.Error,
+			r.Problems = append(r.Problems, s.Problem(kubeletconfig.Error, kubeletconfig.CodeOwnedByProfile,
 				fmt.Sprintf("PerformanceProfile %s tunes the CPUs, memory, topology and reservations of pool %s", o.profile, r.Pool),
 				"change the profile instead"))
 		case contested && inherited:
 			yield(s, rival.Source)
-			r.Problems = append(r.Problems, rival.Problem(kubeletconfig.Warning,
+			r.Problems = append(r.Problems, rival.Problem(kubeletconfig.Warning, kubeletconfig.CodeOverridden,
 				fmt.Sprintf("%s sets this too, but pool %s only inherits that, so this value is in force", s.Source, r.Pool), ""))
 		default:
 			return false
@@ -187,9 +189,9 @@ func (o operated) shared(live kubeletconfig.Merged) kubeletconfig.Problems {
 		}
 		if under, contested := o.inForce.Contests(field.Setting); contested {
 			warnings = append(warnings,
-				field.Problem(kubeletconfig.Warning,
+				field.Problem(kubeletconfig.Warning, kubeletconfig.CodeOverridden,
 					fmt.Sprintf("%s sets this too; in pool %s this live value is in force", under.Source, o.pool), hint),
-				under.Problem(kubeletconfig.Warning,
+				under.Problem(kubeletconfig.Warning, kubeletconfig.CodeOverridden,
 					fmt.Sprintf("%s sets this too; in pool %s its live value is in force, not this one", field.Source, o.pool), hint))
 		}
 	}

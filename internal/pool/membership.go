@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // Membership tells which pool a node is in.
@@ -16,7 +16,7 @@ type Membership struct {
 }
 
 // NewMembership compiles the pools' node selectors.
-func NewMembership(pools []manifest.Pool, besideMCO bool) Membership {
+func NewMembership(pools []resource.Pool, besideMCO bool) Membership {
 	m := Membership{selectors: make(map[string]labels.Selector, len(pools)), besideMCO: besideMCO}
 	for _, p := range pools {
 		m.selectors[p.Name] = compile(p.NodeSelector)

@@ -6,17 +6,17 @@ import (
 	"strings"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // CheckPace finds the annotations that would stop a pool's rollouts. It tries each
 // alone, so that a problem has its path.
-func CheckPace(p manifest.Pool) (problems kubeletconfig.Problems) {
+func CheckPace(p resource.Pool) (problems kubeletconfig.Problems) {
 	for _, key := range slices.Sorted(maps.Keys(p.Annotations)) {
 		if err := plan.ReadSettings(map[string]string{key: p.Annotations[key]}, nil).Err; err != nil {
 			problems = append(problems, kubeletconfig.Problem{
-				Severity: kubeletconfig.Error, Source: p.Source(), Path: "metadata.annotations." + key,
+				Severity: kubeletconfig.Error, Code: kubeletconfig.CodeInvalidValue, Source: p.Source(), Path: "metadata.annotations." + key,
 				Message: strings.TrimPrefix(err.Error(), "annotation "+key+": "),
 			})
 		}

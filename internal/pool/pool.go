@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // The pools that every cluster has.
@@ -28,18 +28,18 @@ const nodeRolePrefix = "node-role.kubernetes.io/"
 // Cluster is all that rendering depends on. The order of Pools never matters,
 // and that of Configs only among those with no creation time, which come from files.
 type Cluster struct {
-	Pools   []manifest.Pool
-	Configs []manifest.Config
+	Pools   []resource.Pool
+	Configs []resource.Config
 	// BesideMCO says that the Machine Config Operator applies the
 	// KubeletConfigs, so that only LiveKubeletConfigs become layers.
 	BesideMCO bool
 }
 
 // Builtin gives the pools master and worker, labelled and selecting as OpenShift's do.
-func Builtin() []manifest.Pool {
-	var pools []manifest.Pool
+func Builtin() []resource.Pool {
+	var pools []resource.Pool
 	for _, name := range []string{Master, Worker} {
-		pools = append(pools, manifest.Pool{
+		pools = append(pools, resource.Pool{
 			ObjectMeta:            metav1.ObjectMeta{Name: name, Labels: map[string]string{mco.LabelPoolPrefix + name: "", mco.LabelBuiltIn: ""}},
 			NodeSelector:          &metav1.LabelSelector{MatchLabels: map[string]string{nodeRolePrefix + name: ""}},
 			MachineConfigSelector: &metav1.LabelSelector{MatchLabels: map[string]string{mco.LabelRole: name}},

@@ -12,14 +12,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // newPool selects the nodes of its role, has the label "pool: NAME", and inherits from parents.
-func newPool(name string, parents ...string) manifest.Pool {
-	return manifest.Pool{
+func newPool(name string, parents ...string) resource.Pool {
+	return resource.Pool{
 		ObjectMeta:   metav1.ObjectMeta{Name: name, Labels: map[string]string{"pool": name}},
 		NodeSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"node-role.kubernetes.io/" + name: ""}},
 		MachineConfigSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
@@ -37,7 +37,7 @@ type cr struct {
 	live        bool
 }
 
-func (c cr) parse(besideMCO bool) manifest.Config {
+func (c cr) parse(besideMCO bool) resource.Config {
 	head := "apiVersion: machineconfiguration.openshift.io/v1\nkind: KubeletConfig"
 	if c.live {
 		head = "apiVersion: kubelet-agent.io/v1\nkind: LiveKubeletConfig"
@@ -51,12 +51,12 @@ spec:
 	if err != nil {
 		panic(err)
 	}
-	return manifest.ParseConfig(data, manifest.Options{OpenShift: besideMCO})
+	return resource.ParseConfig(data, resource.Options{OpenShift: besideMCO})
 }
 
 // newCluster has a parent whose name sorts between those of its heirs.
 func newCluster(besideMCO bool, configs ...cr) pool.Cluster {
-	c := pool.Cluster{BesideMCO: besideMCO, Pools: []manifest.Pool{
+	c := pool.Cluster{BesideMCO: besideMCO, Pools: []resource.Pool{
 		newPool("master"), newPool("worker"), newPool("custom", "worker"), newPool("zone", "worker"), newPool("gpu", "worker", "custom"),
 	}}
 	for i, each := range configs {

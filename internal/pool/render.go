@@ -106,10 +106,10 @@ func (r Rendering) ties() kubeletconfig.Problems {
 			why := whyLater(winner, loser)
 			if !told {
 				told = true
-				warnings = append(warnings, field.Problem(kubeletconfig.Warning,
+				warnings = append(warnings, field.Problem(kubeletconfig.Warning, kubeletconfig.CodeAmbiguousOrder,
 					fmt.Sprintf("%s overrides %s of %s only because this config %s", field.Value, lost.Value, lost.Source, why), hint))
 			}
-			warnings = append(warnings, lost.Problem(kubeletconfig.Warning,
+			warnings = append(warnings, lost.Problem(kubeletconfig.Warning, kubeletconfig.CodeAmbiguousOrder,
 				fmt.Sprintf("%s is overridden by %s of %s only because that config %s", lost.Value, field.Value, field.Source, why), hint))
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // Verdict is how one config fares among the others.
@@ -124,6 +124,6 @@ func describeLabels(set labels.Set) string {
 	return "the labels " + set.String()
 }
 
-func (c Cluster) sortedPools() []manifest.Pool {
-	return slices.SortedFunc(slices.Values(c.Pools), func(a, b manifest.Pool) int { return strings.Compare(a.Name, b.Name) })
+func (c Cluster) sortedPools() []resource.Pool {
+	return slices.SortedFunc(slices.Values(c.Pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) })
 }

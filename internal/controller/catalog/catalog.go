@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // The kinds that the controller reads. Configs are read unstructured, because
@@ -63,7 +63,7 @@ type Catalog struct {
 	besideMCO bool
 
 	mu     sync.Mutex
-	parsed map[string]manifest.Config // by the digest of the object
+	parsed map[string]resource.Config // by the digest of the object
 }
 
 // New gives a Catalog that reads from a cache, or from the API server.
@@ -98,7 +98,7 @@ func (c *Catalog) Read(ctx context.Context) (*Snapshot, error) {
 		p := &pools.Items[i]
 		inputs = append(inputs, p)
 		s.PoolObjects[p.Name] = p
-		s.Pools = append(s.Pools, manifest.Pool{
+		s.Pools = append(s.Pools, resource.Pool{
 			ObjectMeta: p.ObjectMeta, NodeSelector: p.Spec.NodeSelector, MachineConfigSelector: p.Spec.MachineConfigSelector,
 		})
 	}
@@ -117,11 +117,11 @@ func (c *Catalog) Read(ctx context.Context) (*Snapshot, error) {
 	return s, err
 }
 
-func (c *Catalog) parse(objects []*unstructured.Unstructured) ([]manifest.Config, error) {
+func (c *Catalog) parse(objects []*unstructured.Unstructured) ([]resource.Config, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	configs := make([]manifest.Config, len(objects))
-	parsed := make(map[string]manifest.Config, len(objects))
+	configs := make([]resource.Config, len(objects))
+	parsed := make(map[string]resource.Config, len(objects))
 	for i, o := range objects {
 		digest := record.Inputs([]metav1.Object{o})
 		config, known := c.parsed[digest]
@@ -130,7 +130,7 @@ func (c *Catalog) parse(objects []*unstructured.Unstructured) ([]manifest.Config
 			if err != nil {
 				return nil, fmt.Errorf("encoding %s %s: %w", o.GetKind(), o.GetName(), err)
 			}
-			config = manifest.ParseConfig(data, manifest.Options{OpenShift: c.besideMCO})
+			config = resource.ParseConfig(data, resource.Options{OpenShift: c.besideMCO})
 		}
 		configs[i], parsed[digest] = config, config
 	}

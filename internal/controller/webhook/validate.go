@@ -14,9 +14,9 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // controllerUser is the controller's service account in deploy/.
@@ -40,11 +40,11 @@ func (v validator) Handle(ctx context.Context, request admission.Request) admiss
 	switch w.new.GetKind() {
 	case catalog.MachineConfig.Kind:
 		return judgeMachineConfig(w, request.UserInfo.Username)
-	case manifest.KindPool:
-		p := manifest.ParsePool(request.Object.Raw)
+	case resource.KindPool:
+		p := resource.ParsePool(request.Object.Raw, resource.Options{})
 		return respond(p.Source(), slices.Concat(p.Problems, pool.CheckPace(p), v.poolEffects(ctx, p)))
 	}
-	config := manifest.ParseConfig(request.Object.Raw, manifest.Options{OpenShift: v.besideMCO})
+	config := resource.ParseConfig(request.Object.Raw, resource.Options{OpenShift: v.besideMCO})
 	problems := slices.Concat(config.Problems, v.configEffects(ctx, config))
 	if (pool.Cluster{BesideMCO: v.besideMCO}).Operated(config) {
 		return respond(config.Source(), asWarnings(problems)) // not ours to refuse
@@ -58,26 +58,27 @@ func (v validator) cluster(ctx context.Context) (pool.Cluster, kubeletconfig.Pro
 	defer cancel()
 	snapshot, err := v.read(ctx)
 	if err != nil {
-		return pool.Cluster{BesideMCO: v.besideMCO}, warning("", "not checked against the other configs and the pools: "+err.Error(), "")
+		return pool.Cluster{BesideMCO: v.besideMCO}, warning(kubeletconfig.CodeNotChecked, "",
+			"not checked against the other configs and the pools: "+err.Error(), "")
 	}
 	return snapshot.Cluster, nil
 }
 
 // configEffects gives the config's problems among the others, and the errors that it would cause in them.
-func (v validator) configEffects(ctx context.Context, config manifest.Config) kubeletconfig.Problems {
+func (v validator) configEffects(ctx context.Context, config resource.Config) kubeletconfig.Problems {
 	before, problems := v.cluster(ctx)
 	after := before
-	after.Configs = slices.DeleteFunc(slices.Clone(before.Configs), func(c manifest.Config) bool { return c.Source() == config.Source() })
+	after.Configs = slices.DeleteFunc(slices.Clone(before.Configs), func(c resource.Config) bool { return c.Source() == config.Source() })
 	after.Configs = append(after.Configs, config)
 
 	verdicts := after.Review()
 	own, others := verdicts[len(verdicts)-1], verdicts[:len(verdicts)-1]
 	if own.Pools == nil && config.Selector != nil && problems == nil {
-		problems = warning(manifest.SelectorPath, own.Unselected, "")
+		problems = warning(kubeletconfig.CodeNoPoolSelected, resource.SelectorPath, own.Unselected, "")
 	}
 	problems = slices.Concat(problems, own.Problems, newErrors(before, others))
 	if own.Frozen != nil && config.Valid() && !problems.HasErrors() {
-		problems = append(problems, warning("",
+		problems = append(problems, warning(kubeletconfig.CodePoolFrozen, "",
 			"this will not reach "+strings.Join(own.Frozen, ", ")+" while another config there is invalid", "the pool's status names it")...)
 	}
 	return problems
@@ -85,10 +86,10 @@ func (v validator) configEffects(ctx context.Context, config manifest.Config) ku
 
 // poolEffects warns of configs that the pool would bring into conflict. It
 // refuses nothing: the fault is in the configs, and only freezes this pool or its heirs.
-func (v validator) poolEffects(ctx context.Context, p manifest.Pool) kubeletconfig.Problems {
+func (v validator) poolEffects(ctx context.Context, p resource.Pool) kubeletconfig.Problems {
 	before, problems := v.cluster(ctx)
 	after := before
-	after.Pools = slices.DeleteFunc(slices.Clone(before.Pools), func(other manifest.Pool) bool { return other.Name == p.Name })
+	after.Pools = slices.DeleteFunc(slices.Clone(before.Pools), func(other resource.Pool) bool { return other.Name == p.Name })
 	after.Pools = append(after.Pools, p)
 	return slices.Concat(problems, asWarnings(newErrors(before, after.Review())))
 }
@@ -112,7 +113,7 @@ func strayFinalizers(finalizers []string) kubeletconfig.Problems {
 	if i < 0 {
 		return nil
 	}
-	return warning("metadata.finalizers",
+	return warning(kubeletconfig.CodeStrayFinalizer, "metadata.finalizers",
 		fmt.Sprintf("nothing here will remove the Machine Config Operator's finalizer %q, so a deletion would hang", finalizers[i]), "remove it")
 }
 
@@ -129,8 +130,8 @@ func judgeMachineConfig(w write, user string) admission.Response {
 		"this MachineConfig will not be applied: there is no Machine Config Operator in this cluster, and kubelet-agent applies only KubeletConfigs")
 }
 
-func warning(path, message, hint string) kubeletconfig.Problems {
-	return kubeletconfig.Problems{{Severity: kubeletconfig.Warning, Path: path, Message: message, Hint: hint}}
+func warning(code kubeletconfig.Code, path, message, hint string) kubeletconfig.Problems {
+	return kubeletconfig.Problems{{Severity: kubeletconfig.Warning, Code: code, Path: path, Message: message, Hint: hint}}
 }
 
 func asWarnings(problems kubeletconfig.Problems) kubeletconfig.Problems {
@@ -150,7 +151,7 @@ func respond(source string, problems kubeletconfig.Problems) admission.Response 
 			if p.Source != "" && p.Source != source {
 				line = p.Source + ": " + line
 			}
-			lines = append(lines, manifest.Printable(line))
+			lines = append(lines, resource.Printable(line))
 		}
 		return lines
 	}

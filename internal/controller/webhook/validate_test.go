@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
-	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // config selects the workers. Both metadata and fields are members of a JSON object.
@@ -61,7 +61,7 @@ func TestAdmission(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := pool.Cluster{Pools: pool.Builtin(), BesideMCO: test.besideMCO}
 			for _, data := range test.existing {
-				cluster.Configs = append(cluster.Configs, manifest.ParseConfig([]byte(data), manifest.Options{OpenShift: test.besideMCO}))
+				cluster.Configs = append(cluster.Configs, resource.ParseConfig([]byte(data), resource.Options{OpenShift: test.besideMCO}))
 			}
 			v := validator{besideMCO: test.besideMCO, read: func(context.Context) (*catalog.Snapshot, error) {
 				if test.away {

@@ -27,7 +27,7 @@ func TestImportBorders(t *testing.T) {
 		"systemd":                      {module, "k8s.io"},
 		"internal/pool":                {"sigs.k8s.io/controller-runtime", module + "internal/controller"},
 		"cmd/kubectl-kubelet":          {"sigs.k8s.io/controller-runtime", module + "agent", module + "systemd", module + "files"},
-		"cmd/kubelet-agent-controller": {module + "agent", module + "systemd", module + "internal/dev/lab"},
+		"cmd/kubelet-agent-controller": {module + "agent", module + "systemd", module + "internal/manifest", module + "internal/dev/lab"},
 	} {
 		list := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{.ImportPath}} {{join .Imports \" \"}}", module+pkg)
 		list.Stderr = t.Output()

@@ -62,6 +62,7 @@ func TestReferenceListsEveryNameAndNoOther(t *testing.T) {
 	}{
 		"Annotations, labels and taints": {"(?m)^\\| `(\\S+)` \\|", names(`Group \+ "/(\S+)"`, api)},
 		"Codes":                          {"\\[`(\\w+)`\\]", names(`Code += "(\w+)"`, api)},
+		"Problem codes":                  {"(?m)^\\| `(\\w+)` \\|", names(`Code += "(\w+)"`, read(t, "internal/kubeletconfig/*.go"))},
 		"Metrics": {"(?m)^\\| `kubelet_agent_(\\w+)` \\|",
 			names(`(?:"kubelet_agent_|gauge\(")(\w+)"`, read(t, "agent/*.go", "internal/controller/*.go", "internal/controller/*/*.go"))},
 	} {

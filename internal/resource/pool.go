@@ -1,4 +1,4 @@
-package manifest
+package resource
 
 import (
 	"encoding/json"
@@ -23,49 +23,45 @@ type Pool struct {
 // Source is "MachineConfigPool/name": the Source of the pool's problems.
 func (p Pool) Source() string { return source(KindPool, p.Name) }
 
-// ParsePool reads one pool as the API server gives it, apiVersion and kind included.
-func ParsePool(data []byte) Pool {
-	root, bad := parseObject(data)
-	if bad != nil {
-		return Pool{Origin: Origin{Problems: kubeletconfig.Problems{bad.problem()}}}
+// ParsePool parses one pool as the API server returns it, apiVersion and kind included.
+func ParsePool(data []byte, o Options) Pool {
+	root, err := decode(data)
+	if err != nil {
+		return Pool{Origin: notJSON(err)}
 	}
-	return readPool(root)
-}
-
-func readPool(root *value) Pool {
 	c := newChecker(root, KindPool)
 	meta, spec := c.envelope(root, KindPool, []string{api.AnnotationSoak, api.AnnotationMaxUnavailable, api.AnnotationDisruption})
 	pool := Pool{ObjectMeta: meta}
 	if root.getFolded("spec").absent() && !c.problems.HasErrors() {
 		// OpenShift's manual labels its pools with such a file.
-		c.warn("spec", "a new pool needs a nodeSelector", "is missing, so this can only label or annotate a pool that exists")
+		c.warn(kubeletconfig.CodeMissingField, "spec", "a new pool needs a nodeSelector", "is missing, so this can only label or annotate a pool that exists")
 	}
-	if spec != nil {
+	if spec.is(mapping) {
 		c.fields("spec", spec, "nodeSelector", "machineConfigSelector", "maxUnavailable", "paused",
 			"configuration", "pinnedImageSets", "osImageStream")
-		var sound bool
-		if pool.NodeSelector, sound = c.selector("spec.nodeSelector", spec.getFolded("nodeSelector")); pool.NodeSelector == nil && sound {
-			c.warn("spec.nodeSelector", "match a label of the nodes, such as their role", "is missing or empty, so the pool has no nodes")
+		var valid bool
+		if pool.NodeSelector, valid = c.selector("spec.nodeSelector", spec.getFolded("nodeSelector")); pool.NodeSelector == nil && valid {
+			c.warn(kubeletconfig.CodeNoNodeSelected, "spec.nodeSelector", "match a label of the nodes, such as their role", "is missing or empty, so the pool has no nodes")
 		}
 		pool.MachineConfigSelector, _ = c.selector("spec.machineConfigSelector", spec.get("machineConfigSelector"))
-		pool.Paused = c.expect("spec.paused", spec.get("paused"), boolean) && spec.get("paused").text == "true"
+		pool.Paused = c.expect("spec.paused", spec.get("paused"), boolean) && spec.get("paused").decoded == true
 		pool.MaxUnavailable = c.maxUnavailable(spec.get("maxUnavailable"))
 	}
-	pool.Problems = c.result()
+	pool.Problems = c.result(o)
 	return pool
 }
 
-func (c *checker) maxUnavailable(v *value) *intstr.IntOrString {
+func (c *checker) maxUnavailable(v value) *intstr.IntOrString {
 	if v.absent() {
 		return nil
 	}
 	var budget intstr.IntOrString
-	written := v.appendJSON(nil)
+	written := v.encode()
 	if json.Unmarshal(written, &budget) == nil {
 		if n, err := intstr.GetScaledValueFromIntOrPercent(&budget, 100, false); err == nil && n >= 0 {
 			return &budget
 		}
 	}
-	c.refuse("spec.maxUnavailable", "write one such as 2, without quotes, or 10%", "%s is neither a count nor a percentage", written)
+	c.refuse(kubeletconfig.CodeInvalidValue, "spec.maxUnavailable", "write one such as 2, without quotes, or 10%", "%s is neither a count nor a percentage", written)
 	return nil
 }

@@ -1,7 +1,7 @@
-package manifest
+package resource
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,20 +76,6 @@ func (fs Findings) Count(severity kubeletconfig.Severity) (n int) {
 // HasErrors reports whether the input is refused.
 func (fs Findings) HasErrors() bool { return fs.Count(kubeletconfig.Error) > 0 }
 
-// fault is why a file or a document could not be read at all.
-type fault struct {
-	line          int
-	message, hint string
-}
-
-func faultf(line int, hint, format string, args ...any) *fault {
-	return &fault{line: line, message: fmt.Sprintf(format, args...), hint: hint}
-}
-
-func (f *fault) problem() kubeletconfig.Problem {
-	return kubeletconfig.Problem{Severity: kubeletconfig.Error, Message: f.message, Hint: f.hint}
-}
-
 // Origin is where an object was read, and what is wrong with it.
 type Origin struct {
 	Position Position
@@ -97,17 +83,19 @@ type Origin struct {
 	// them: those hold for a pool's merged configs.
 	Problems kubeletconfig.Problems
 
-	root *value // nil for an object from the API server
+	// LineOf returns the line of a field, or else of the nearest field above it,
+	// or 0. It is nil for an object from the API server.
+	LineOf func(path string) int
 }
 
 // Valid reports whether the object may be used. It may still have warnings.
 func (o Origin) Valid() bool { return !o.Problems.HasErrors() }
 
-// Locate finds the line of a problem's field, or else of the nearest field above it.
+// Locate adds the file and the line to one of the object's problems.
 func (o Origin) Locate(p kubeletconfig.Problem) Finding {
 	f := Finding{Position: o.Position, Problem: p}
-	if line := o.root.lineOf(p.Path); line > 0 {
-		f.Line = line
+	if o.LineOf != nil {
+		f.Line = cmp.Or(o.LineOf(p.Path), f.Line)
 	}
 	return f
 }
