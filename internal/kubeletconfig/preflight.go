@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/component-helpers/node/util/sysctl"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 	"k8s.io/utils/cpuset"
 	"k8s.io/utils/ptr"
@@ -127,7 +128,7 @@ func (s subject) kernelRules(v *verdict) {
 		}
 	}
 	for _, pattern := range s.AllowedUnsafeSysctls {
-		if s.minor <= lastWithoutNewSysctls && underAny(dotted(pattern), newSysctls...) {
+		if s.minor <= lastWithoutNewSysctls && underAny(sysctl.NormalizeName(pattern), newSysctls...) {
 			v.add(refuse(CodeKubeletTooOld, "kubelet 1.%d does not know %s to be namespaced", s.minor, pattern), "allowedUnsafeSysctls")
 		}
 	}
