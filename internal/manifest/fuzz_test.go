@@ -36,7 +36,7 @@ func FuzzParse(f *testing.F) {
 		}
 		sent, err := kubectlyaml.YAMLToJSON([]byte(text))
 		if err != nil {
-			return // a form that only we read, such as UTF-32
+			return // several documents, or a form that needs decoding first
 		}
 		live := resource.ParseConfig(sent, resource.Options{})
 		if live.Source() == set.Configs[0].Source() && meaning(live) != meaning(set.Configs...) {

@@ -6,7 +6,10 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
-const renderHint = "render the template, and check its output"
+const (
+	renderHint   = "render the template, and check its output"
+	encodingHint = "save the file as UTF-8"
+)
 
 // fileHint returns a problem's hint, with advice on how to write the YAML added.
 func fileHint(p kubeletconfig.Problem, root *value) string {

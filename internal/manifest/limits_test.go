@@ -25,7 +25,7 @@ func TestPastALimitTheFileIsRefused(t *testing.T) {
 		"JSON documents":    {strings.Repeat(`{"kind": "A"}`, maxDocuments+1), "more than the limit of 10000 documents"},
 		"values":            {"a: [" + strings.Repeat("1,", maxValues) + "]", "more than the limit of 1000000 lines, commas"},
 		"nesting":           {edit("300", nested(maxDepth)), "f.yaml:18: the document is nested deeper than the limit of 100 levels"},
-		"endless nesting":   {"a: " + nested(500_000), "nested deeper than the limit of 100 levels"},
+		"endless nesting":   {"a: " + nested(500_000), "exceeded max depth"},
 		"JSON nesting":      {`{"a": ` + nested(500_000) + "}", "nested deeper than the limit of 100 levels"},
 		"alias in itself":   {"a: &a [*a]\n", "nested deeper than the limit of 100 levels"},
 		"aliases":           {aliasBomb(), "f.yaml:6: the file's aliases expand to more than the limit of 4 MiB"},

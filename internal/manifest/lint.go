@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
@@ -96,7 +97,7 @@ func freeText(path string) bool {
 }
 
 func (l *linter) checkText(path, s string) {
-	if !strings.ContainsAny(s, "{<$%@_(“”‘’„") && !strings.HasSuffix(s, "ME") {
+	if !strings.ContainsAny(s, "{<$%@_(“”‘’„\ufffd") && !strings.HasSuffix(s, "ME") {
 		return // nearly every string ends here, and skips the slow patterns
 	}
 	if found := placeholder.FindString(s); found != "" {
@@ -105,5 +106,7 @@ func (l *linter) checkText(path, s string) {
 		l.refuseUnreadable(kubeletconfig.CodePastedText, path, strings.TrimSpace(found)+" is a callout mark from a manual", "remove it")
 	} else if strings.IndexAny(s, "“”‘’„") == 0 {
 		l.refuseUnreadable(kubeletconfig.CodePastedText, path, s+" has typographic quotes", `use straight ones: "`)
+	} else if strings.ContainsRune(s, utf8.RuneError) { // kubectl would send this in place of the byte
+		l.refuseUnreadable(kubeletconfig.CodeInvalidEncoding, path, "holds a byte that is not UTF-8", encodingHint)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
@@ -55,11 +57,11 @@ func (r *reader) readFile(file string, data []byte) {
 		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
 		return
 	}
-	content, bad := decode(data)
-	if bad == nil {
-		bad = r.readText(content)
-	}
-	if bad != nil {
+	// This is how kubectl decodes a file: as UTF-8, unless a byte order mark says UTF-16.
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		r.fail(faultf(kubeletconfig.CodeInvalidEncoding, 0, encodingHint, "cannot be decoded: %v", err))
+	} else if bad := r.readText(string(text)); bad != nil {
 		r.fail(bad)
 	}
 }
@@ -147,6 +149,9 @@ func (r *reader) readList(root *value, items []*value) *fault {
 		r.others["empty List"]++
 	}
 	for _, each := range items {
+		if _, nested := listItems(each); nested {
+			r.fail(faultf(kubeletconfig.CodeInvalidSyntax, each.line, "move its items to the outer one", "kubectl cannot read a List inside a List"))
+		}
 		if bad := r.readObject(each); bad != nil {
 			return bad
 		}

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -22,28 +23,25 @@ type section struct {
 	offset int // the number of lines before it
 }
 
-var separator = regexp.MustCompile(`^---(\s|$)`)
+// separator matches the only lines at which kubectl splits a file.
+var separator = regexp.MustCompile(`^---\s*(#|$)`)
 
-// sections leaves out those with nothing but comments and directives.
 func sections(s string) iter.Seq[section] {
 	return func(yield func(section) bool) {
 		var start, end, offset, lines int
-		var filled bool
 		for line := range strings.Lines(s) {
-			content := line
-			if strings.HasPrefix(line, "---") && separator.MatchString(line) {
-				if filled && !yield(section{s[start:end], offset}) {
+			next := end + len(line)
+			lines++
+			// As in kubectl, a separator with nothing before it stays in its section.
+			if end > start && strings.HasPrefix(line, "---") && separator.MatchString(line) {
+				if !yield(section{s[start:end], offset}) {
 					return
 				}
-				start, offset, filled, content = end, lines, false, line[len("---"):]
+				start, offset = next, lines
 			}
-			content = strings.TrimSpace(content)
-			filled = filled || content != "" && content[0] != '#' && !strings.HasPrefix(line, "%YAML")
-			end, lines = end+len(line), lines+1
+			end = next
 		}
-		if filled {
-			yield(section{s[start:], offset})
-		}
+		yield(section{s[start:], offset})
 	}
 }
 
@@ -64,8 +62,12 @@ func parseYAML(s string) (documents []*yaml.Node, err error) {
 func (s section) parse() ([]*yaml.Node, *fault) {
 	documents, err := parseYAML(s.text)
 	bad := s.falseSpace(err != nil)
-	if bad == nil && err != nil {
+	switch {
+	case bad != nil:
+	case err != nil:
 		bad = s.explain(err)
+	default:
+		bad = s.unreadByKubectl(documents)
 	}
 	if bad != nil {
 		bad.line += s.offset
@@ -73,6 +75,31 @@ func (s section) parse() ([]*yaml.Node, *fault) {
 	}
 	return documents, nil
 }
+
+// unreadByKubectl finds valid YAML that kubectl refuses or silently leaves out.
+func (s section) unreadByKubectl(documents []*yaml.Node) *fault {
+	line := 0
+	for text := range strings.Lines(s.text) {
+		line++
+		switch {
+		case strings.HasPrefix(text, "---") && !separator.MatchString(text):
+			return faultf(kubeletconfig.CodeInvalidSyntax, line, separatorHint, notASeparator)
+		case line > 1 && strings.HasPrefix(text, "\ufeff"):
+			return faultf(kubeletconfig.CodeInvalidEncoding, line, strayMarkHint, strayMark)
+		}
+	}
+	if len(documents) > 1 {
+		return faultf(kubeletconfig.CodeInvalidSyntax, documents[1].Line, "end each line with LF or CRLF", "kubectl would ignore this document")
+	}
+	return nil
+}
+
+const (
+	notASeparator = "the line does not separate documents"
+	separatorHint = "write exactly --- on a line of its own"
+	strayMark     = "the line begins with a byte order mark"
+	strayMarkHint = "remove it: it is left over from joining files"
+)
 
 var falseIndent = regexp.MustCompile(`(?m)^(?:[ \t-]*|[^#\n"']*:)([\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}])`)
 
@@ -120,13 +147,21 @@ var slips = []struct {
 	code          kubeletconfig.Code
 	message, hint string
 }{
+	{regexp.MustCompile(`\x1b\[`), false,
+		kubeletconfig.CodePastedText, "the line holds a terminal's escape codes", "save the output again without colour"},
+	{regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f]`), false,
+		kubeletconfig.CodeInvalidEncoding, "the line is not text", "kubectl reads only UTF-8, or UTF-16 with a byte order mark"},
+	{regexp.MustCompile(`^\x{feff}`), false,
+		kubeletconfig.CodeInvalidEncoding, strayMark, strayMarkHint},
+	{regexp.MustCompile(`^%(YAML|TAG) `), true,
+		kubeletconfig.CodeInvalidSyntax, "the line is a YAML directive, which kubectl cannot read", "remove it"},
 	{regexp.MustCompile(`^(<{7}|={7}|>{7})( |$)`), true,
 		kubeletconfig.CodeInvalidSyntax, "the line is the mark of a merge conflict", "resolve the conflict"},
 	{regexp.MustCompile(`^([^#"']*(\{\{|<%)|\s*\{[%#])`), true,
 		kubeletconfig.CodeUnfilledPlaceholder, "the line is part of an unrendered template", renderHint},
 	{regexp.MustCompile("^\\s*(```|~~~)"), true,
 		kubeletconfig.CodePastedText, "the line is a Markdown fence", "keep only the YAML"},
-	{regexp.MustCompile(`^(\$ |(cat|oc|kubectl) .*<<|EOF$)`), true,
+	{regexp.MustCompile(`^(\$ |(cat|oc|kubectl) .*<<|EOF\s*$)`), true,
 		kubeletconfig.CodePastedText, "the line belongs to a shell command", "keep only the YAML"},
 	{regexp.MustCompile(`^\s*/[/*]`), true,
 		kubeletconfig.CodeInvalidSyntax, "the line is a comment of a kind that neither YAML nor JSON has", "remove it"},
@@ -139,7 +174,7 @@ var slips = []struct {
 	{regexp.MustCompile(`^\s*(\.\.\.|…)\s*$`), false,
 		kubeletconfig.CodePastedText, "the dots stand for something that was left out", "remove the line"},
 	{regexp.MustCompile(`^(--|-{4,}|\s+---|[–—]-*)\s*$`), false,
-		kubeletconfig.CodeInvalidSyntax, "the line does not separate documents", "write exactly --- at the start of a line"},
+		kubeletconfig.CodeInvalidSyntax, notASeparator, separatorHint},
 	{regexp.MustCompile(`^\s*[\w./-]+:[^\s/]\S*\s*$`), false,
 		kubeletconfig.CodeInvalidSyntax, "a space is missing after the colon", `write "key: value"`},
 	{regexp.MustCompile(`^\s*[\w./-]+\s*=[^:]*$`), false,
@@ -149,11 +184,11 @@ var slips = []struct {
 // explain turns the parser's complaint into the mistake that was made.
 func (s section) explain(err error) *fault {
 	_, message := splitError(err)
-	if strings.Contains(message, "exceeded max depth") {
-		return tooDeep(1)
-	}
 	lines := strings.Split(strings.TrimSuffix(s.text, "\n"), "\n")
 	line := s.faultyLine(lines, err)
+	if !utf8.ValidString(lines[line-1]) {
+		return faultf(kubeletconfig.CodeInvalidEncoding, line, encodingHint, "the line is not text")
+	}
 	for _, slip := range slips {
 		first, last := max(line-1, 1), line
 		if slip.anywhere {
@@ -168,6 +203,7 @@ func (s section) explain(err error) *fault {
 	return faultf(kubeletconfig.CodeInvalidSyntax, line, syntaxHint(message), "not valid YAML: %s", message)
 }
 
+// syntaxHint goes by the wording of the parser, whose errors have no types. Only the hint depends on it.
 func syntaxHint(message string) string {
 	switch {
 	case strings.Contains(message, "unknown anchor"):
