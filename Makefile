@@ -4,6 +4,8 @@ LDFLAGS = -X $(MODULE)/internal/version.stamped=$(VERSION)
 
 GOLANGCI_LINT_VERSION := 2.12.2
 GOVULNCHECK_VERSION := 1.10.0
+# The upgrade test starts from this commit.
+PREVIOUS_RELEASE := 6dffc5f86de3b70b06afd4deebcee5e6770f208e
 
 # One set of flags for every build lets them all share Go's cache.
 export GOFLAGS += -trimpath
@@ -41,7 +43,7 @@ skips += $(if $(has_cc),,--skip 'the race detector: it needs a C compiler')
 is_root := $(filter 0,$(shell id -u))
 in_lab := LAB_PROGRAMS='$(CURDIR)/bin' go test -count=1 -vet=off
 
-.PHONY: help build demo test lint bench soak vulncheck prepare clean
+.PHONY: help build demo test lint bench soak vulncheck prepare previous-release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,7 +64,23 @@ prepare: build
 ifneq ($(and $(e2e),$(is_root)),)
 	@internal/dev/install-test-tools.sh '$(CURDIR)/bin/tools' || echo 'Some tools could not be installed.'
 	@bin/lab prepare || echo 'The lab could not be prepared.'
+	@$(MAKE) --silent previous-release >/dev/null || echo 'The previous release could not be built.'
 endif
+
+# This prints the directory that holds the previous release's programs and deploy/.
+# It prints nothing in a tarball or a shallow clone, which lacks the commit.
+previous_release := bin/release-$(PREVIOUS_RELEASE)
+previous-release:
+	@if test -d $(previous_release) || git cat-file -e $(PREVIOUS_RELEASE); then \
+		$(MAKE) --silent $(previous_release) >&2 && echo '$(CURDIR)/$(previous_release)'; fi
+
+bin/release-%:
+	@echo 'building release $* in bin/ (once)'
+	@rm -rf $@.source $@.partial && mkdir -p $@.source $@.partial
+	@git archive $* | tar -x -C $@.source
+	@go -C $@.source build -buildvcs=false -ldflags '-s -w -X $(MODULE)/internal/version.stamped=$*' \
+		-o '$(CURDIR)/$@.partial/' ./cmd/kubelet-agent ./cmd/kubelet-agent-controller
+	@mv $@.source/deploy $@.partial/ && rm -rf $@.source && mv $@.partial $@
 
 test: prepare ## Run the unit tests, and as root the tests in the lab
 	@go build -o bin/ ./e2e/summary

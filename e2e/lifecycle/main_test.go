@@ -31,6 +31,18 @@ func TestMain(m *testing.M) {
 	labtest.Main(m, lab.Options{Nodes: lab.Workers(1)})
 }
 
+// startLab starts a lab for a test that cannot share the package's.
+func startLab(t *testing.T, suffix string, options lab.Options) *labtest.Lab {
+	t.Helper()
+	labtest.Require(t)
+	name := labtest.Name("lifecycle-" + suffix)
+	check(t, lab.Down(name)) // A killed run may have left it.
+	raw, err := lab.Up(t.Context(), name, options, os.Stderr)
+	check(t, err)
+	t.Cleanup(func() { check(t, lab.Down(name)) })
+	return labtest.Wrap(t, raw)
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -49,6 +49,18 @@ func footprint(node *labtest.Node) []string {
 	} | sort`), "\n")
 }
 
+func kubeletStarts(node *labtest.Node) int {
+	return strings.Count(node.Journal("_PID=1"), "Started kubelet.service")
+}
+
+func each[T any](nodes []*labtest.Node, read func(*labtest.Node) T) []T {
+	var values []T
+	for _, node := range nodes {
+		values = append(values, read(node))
+	}
+	return values
+}
+
 func wantEqual[T any](t *testing.T, what string, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

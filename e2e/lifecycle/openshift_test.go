@@ -3,7 +3,6 @@ package lifecycle_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -34,33 +33,18 @@ type openShift struct {
 	nodes []*labtest.Node
 }
 
-func each[T any](c openShift, read func(*labtest.Node) T) []T {
-	var values []T
-	for _, node := range c.nodes {
-		values = append(values, read(node))
-	}
-	return values
-}
-
 func (c openShift) disturbances(t *testing.T) []disturbance {
-	return each(c, func(n *labtest.Node) disturbance { return disturbanceOf(t, n) })
+	return each(c.nodes, func(n *labtest.Node) disturbance { return disturbanceOf(t, n) })
 }
 
 func TestTheGuideOnOpenShift(t *testing.T) {
 	t.Parallel()
-	labtest.Require(t)
-	name := labtest.Name("lifecycle-openshift")
-	check(t, lab.Down(name)) // what a killed run has left
-	raw, err := lab.Up(t.Context(), name,
-		lab.Options{OpenShift: true, Nodes: []lab.NodeSpec{{Layout: lab.RHCOS412}, {Layout: lab.RHCOS422}}}, os.Stderr)
-	check(t, err)
-	t.Cleanup(func() { check(t, lab.Down(name)) })
-	l := labtest.Wrap(t, raw)
+	l := startLab(t, "openshift", lab.Options{OpenShift: true, Nodes: []lab.NodeSpec{{Layout: lab.RHCOS412}, {Layout: lab.RHCOS422}}})
 	c := openShift{newAdmin(t, l), []*labtest.Node{l.Node("worker-0"), l.Node("worker-1")}}
 	c.prepare(t, c.nodes...)
 
-	mcoFiles, bare := each(c, (*labtest.Node).MCOFiles), each(c, footprint)
-	configs := func(t *testing.T) []string { return each(c, func(n *labtest.Node) string { return configOf(t, n) }) }
+	mcoFiles, bare := each(c.nodes, (*labtest.Node).MCOFiles), each(c.nodes, footprint)
+	configs := func(t *testing.T) []string { return each(c.nodes, func(n *labtest.Node) string { return configOf(t, n) }) }
 	own := configs(t)
 	poolStatus := func() string { return l.Kubectl("get", "machineconfigpools", "-o=jsonpath={.items[*].status}") }
 	mcoStatus := poolStatus()
@@ -76,13 +60,13 @@ func TestTheGuideOnOpenShift(t *testing.T) {
 		{"a held node stops the uninstall before any agent is gone, and then it goes at the pool's pace", c.uninstall},
 		{"nothing is left", func(t *testing.T) {
 			wantEqual(t, "kubelet's config", own, configs(t))
-			wantEqual(t, "the nodes' files", bare, each(c, footprint))
+			wantEqual(t, "the nodes' files", bare, each(c.nodes, footprint))
 			wantEqual(t, "the pools' status", mcoStatus, poolStatus())
 			wantNoTraceInCluster(t, l)
 		}},
 	} {
 		step(t, s.name, s.run)
-		wantEqual(t, "the MCO's files", mcoFiles, each(c, (*labtest.Node).MCOFiles))
+		wantEqual(t, "the MCO's files", mcoFiles, each(c.nodes, (*labtest.Node).MCOFiles))
 	}
 }
 
@@ -92,14 +76,14 @@ func (c openShift) install(t *testing.T) {
 		return strings.Contains(n.ReadFile("/proc/"+n.Property(agentUnit, "MainPID")+"/cmdline"), "--observe-only")
 	}
 	c.sh(t, commands(t, "Try it without letting it act"))
-	wantEqual(t, "whether the agents only observe", []bool{true, true}, each(c, observes))
+	wantEqual(t, "whether the agents only observe", []bool{true, true}, each(c.nodes, observes))
 
 	for _, node := range c.nodes {
 		labtest.Eventually(t, "the pod to show the unit's first line", func() error { return podLogSays(c.lab, node, "Starting "+agentUnit) })
 	}
 
 	c.sh(t, commands(t, "Install on OpenShift"))
-	wantEqual(t, "whether the agents only observe", []bool{false, false}, each(c, observes))
+	wantEqual(t, "whether the agents only observe", []bool{false, false}, each(c.nodes, observes))
 	c.sh(t, "oc kubelet status worker --watch")
 	wantEqual(t, "the nodes", before, c.disturbances(t))
 }
@@ -117,16 +101,16 @@ func (c openShift) upgrade(t *testing.T) {
 	for _, node := range c.nodes {
 		wantReservation(t, node, "700m", "2Gi")
 	}
-	before, states := c.disturbances(t), each(c, (*labtest.Node).State)
+	before, states := c.disturbances(t), each(c.nodes, (*labtest.Node).State)
 	if !strings.Contains(c.nodes[1].Sh("kubelet-agent status"), faultyUnit) {
 		t.Fatal("the node's history lacks its recovery")
 	}
 
 	c.setImage(importAgent(t, buildAgent(t, "v1.1.0"), "v1.1.0", c.nodes...))
 	c.sh(t, awaitDaemonSet)
-	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c, runningVersion))
+	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c.nodes, runningVersion))
 	wantEqual(t, "the nodes", before, c.disturbances(t))
-	wantEqual(t, "the Nodes' annotations", states, each(c, (*labtest.Node).State))
+	wantEqual(t, "the Nodes' annotations", states, each(c.nodes, (*labtest.Node).State))
 	if status := c.nodes[1].Sh("kubelet-agent status"); !strings.Contains(status, faultyUnit) || !strings.Contains(status, states[1].Current) {
 		t.Errorf("the new agent has lost the node's history or revision:\n%s", status)
 	}
@@ -134,7 +118,7 @@ func (c openShift) upgrade(t *testing.T) {
 
 func (c openShift) upgradeToBroken(t *testing.T) {
 	agent := func(n *labtest.Node) string { return n.Property(agentUnit, "InvocationID") }
-	before, agents := c.disturbances(t), each(c, agent)
+	before, agents := c.disturbances(t), each(c.nodes, agent)
 	c.setImage(importAgent(t, buildAgent(t, "v1.2.0", "broken.go"), "v1.2.0", c.nodes...))
 
 	var tried int
@@ -147,7 +131,7 @@ func (c openShift) upgradeToBroken(t *testing.T) {
 		}
 		return podLogSays(c.lab, c.nodes[tried], "this build is broken")
 	})
-	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c, runningVersion))
+	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c.nodes, runningVersion))
 	const twoProbes = 11 * time.Second
 	labtest.Consistently(t, twoProbes, "the rollout's stop", func() error {
 		if pod, ready := agentPod(c.lab, c.nodes[tried]); ready || agent(c.nodes[1-tried]) != agents[1-tried] {
@@ -162,15 +146,14 @@ func (c openShift) upgradeToBroken(t *testing.T) {
 }
 
 func (c openShift) uninstall(t *testing.T) {
-	starts := func(n *labtest.Node) int { return strings.Count(n.Journal("_PID=1"), "Started kubelet.service") }
-	before := each(c, starts)
+	before := each(c.nodes, kubeletStarts)
 	for _, node := range c.nodes {
 		node.Annotate(map[string]string{api.AnnotationHold: "true"})
 	}
 	if output, err := c.try("oc kubelet uninstall"); err == nil || !strings.Contains(output, "still have a revision (worker-0, worker-1)") {
 		t.Fatalf("got %v\n%s", err, output)
 	}
-	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c, runningVersion))
+	wantEqual(t, "the running agents", []string{"v1.1.0", "v1.1.0"}, each(c.nodes, runningVersion))
 
 	c.sh(t, "oc annotate nodes --all "+api.AnnotationHold+"-")
 	removal := make(chan error, 1)
@@ -185,7 +168,7 @@ func (c openShift) uninstall(t *testing.T) {
 		case err := <-removal:
 			check(t, err)
 			wantEqual(t, "the most nodes that changed at once", 1, mostAtOnce)
-			wantEqual(t, "kubelet's starts", []int{before[0] + 1, before[1] + 1}, each(c, starts))
+			wantEqual(t, "kubelet's starts", []int{before[0] + 1, before[1] + 1}, each(c.nodes, kubeletStarts))
 			return
 		case <-time.After(200 * time.Millisecond):
 			mostAtOnce = max(mostAtOnce, c.changing(t))
