@@ -94,8 +94,8 @@ bench: prepare ## Measure the figures of docs/performance.md (root; wants a quie
 		$$(grep -rl --include '*_test.go' '^func Benchmark' . | xargs -n 1 dirname | sort -u)
 
 FAULTS ?= 300
-soak: prepare ## Run a campaign of FAULTS random faults; SEED=N repeats one (root)
-	$(in_lab) -v -timeout 0 ./e2e/soak -faults $(FAULTS) -seed $(or $(SEED),0)
+soak: prepare ## Run a campaign of FAULTS random faults; SEED=N repeats one, WITHOUT=REGEXP omits kinds (root)
+	$(in_lab) -v -timeout 0 ./e2e/soak -faults $(FAULTS) -seed $(or $(SEED),0) -without '$(WITHOUT)'
 
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 

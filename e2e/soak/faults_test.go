@@ -3,7 +3,9 @@ package soak_test
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
@@ -36,6 +38,7 @@ var needsAPI = []resource{theAPI}
 var kinds = []kind{
 	{name: "a sound config", weight: 8, needs: needsAPI, begin: applySound},
 	{name: "a bad config", weight: 2, needs: needsAPI, begin: applyBad},
+	{name: "an enforced reservation", weight: 3, needs: needsAPI, begin: enforceReservation},
 	{name: "a deleted config", weight: 2, needs: needsAPI, begin: deleteConfig},
 	{name: "a retry", weight: 1, needs: needsAPI, begin: retry},
 	{name: "a killed controller", weight: 1, needs: needsAPI, begin: killController},
@@ -52,6 +55,8 @@ var kinds = []kind{
 	},
 	{name: "a full disk", weight: 1, where: anyNode, needs: []resource{nodeDisk}, begin: fillDisk, end: freeDisk},
 	{name: "a killed agent", weight: 3, where: notTheElder, begin: oneOf("systemctl kill --signal=KILL kubelet-agent")},
+	{name: "a frozen kubelet", weight: 1, where: anyNode, begin: oneOf(freezeKubelet)},
+	{name: "a frozen kubelet in a change", weight: 2, needs: needsAPI, begin: freezeDuringChange},
 	{name: "trouble with a daemon", weight: 3, where: anyNode, begin: oneOf(
 		"systemctl kill --kill-who=main --signal=KILL kubelet",
 		"systemctl kill --kill-who=main --signal=KILL containerd",
@@ -83,9 +88,11 @@ func oneOf(scripts ...string) func(*campaign, step) string {
 	}
 }
 
-// The two configs set different fields, and their values are in the form in
-// which kubelet prints them.
-var configNames = []string{"sizes", "policies"}
+const reservationConfig = "system-slice"
+
+// configNames are in the order of their priorities, which is also the order in
+// which the API server lists them. The configs' values are written as kubelet prints them.
+var configNames = []string{"policies", "sizes", reservationConfig}
 
 func applySound(c *campaign, s step) string {
 	n := s.dice / 8 % 50
@@ -112,10 +119,46 @@ func applyBad(c *campaign, s step) string {
 	))
 }
 
+// enforceReservation has kubelet put a limit on the cgroup that holds kubelet, the runtime and the agent.
+func enforceReservation(c *campaign, s step) string {
+	n := s.dice / 8 % 50
+	return c.apply(reservationConfig, "enforceNodeAllocatable: [pods, system-reserved], systemReservedCgroup: /system.slice, systemReserved: "+pick(s,
+		`{pid: "30"}`, // The system needs more than this, and more than the next.
+		"{memory: 40Mi}",
+		fmt.Sprintf(`{pid: "%d"}`, 3000+n),
+		fmt.Sprintf("{memory: %dMi}", 1500+n),
+	))
+}
+
+const freezeKubelet = "systemctl kill --kill-who=main --signal=STOP kubelet"
+
+// freezeDuringChange applies a config, and freezes the first kubelet that restarts.
+func freezeDuringChange(c *campaign, s step) string {
+	const restartLimit = 10 * time.Second // Other faults may hold the change up for longer.
+	invocation := func(node int) string { return c.nodes[node].Property("kubelet", "InvocationID") }
+	var before []string
+	for i := range c.nodes {
+		before = append(before, invocation(i))
+	}
+	config := applySound(c, s)
+	for began := time.Now(); time.Since(began) < restartLimit; time.Sleep(100 * time.Millisecond) {
+		for i, node := range c.nodes {
+			if id := invocation(i); id != before[i] && id != "" {
+				// The delay spreads the signal over kubelet's start and the gate.
+				time.Sleep(time.Duration(s.dice>>10%1500) * time.Millisecond)
+				node.Sh(freezeKubelet + " || true")
+				return config + ", frozen on " + node.Name
+			}
+		}
+	}
+	return config + ", which restarted no kubelet"
+}
+
 func (c *campaign) apply(name, fields string) string {
-	_, err := c.TryApply(fmt.Sprintf(`{apiVersion: machineconfiguration.openshift.io/v1, kind: KubeletConfig, metadata: {name: %s},
+	_, err := c.TryApply(fmt.Sprintf(`{apiVersion: machineconfiguration.openshift.io/v1, kind: KubeletConfig,
+  metadata: {name: %s, annotations: {%s: "%d"}},
   spec: {machineConfigPoolSelector: {matchLabels: {pools.operator.machineconfiguration.openshift.io/worker: ""}}, kubeletConfig: {%s}}}`,
-		name, fields))
+		name, api.AnnotationPriority, slices.Index(configNames, name), fields))
 	if err != nil {
 		if !strings.Contains(err.Error(), "denied the request") {
 			c.t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
@@ -107,6 +108,26 @@ func (c *campaign) judgeNode(node *labtest.Node, object *corev1.Node, own leaves
 	maps.Copy(want, claimed)
 	if diff := cmp.Diff(want, leaves{}.add("", running)); diff != "" {
 		return fmt.Errorf("kubelet does not run %s (-claimed +running):\n%s", state.Current, diff)
+	}
+	return judgeLimits(node, running)
+}
+
+// judgeLimits checks that the kernel limits /system.slice just as kubelet's config says.
+func judgeLimits(node *labtest.Node, running json.RawMessage) error {
+	var config struct {
+		EnforceNodeAllocatable []string
+		SystemReserved         corev1.ResourceList
+	}
+	if err := json.Unmarshal(running, &config); err != nil {
+		return err
+	}
+	var want labtest.CgroupLimits
+	if slices.Contains(config.EnforceNodeAllocatable, "system-reserved") {
+		pids := config.SystemReserved["pid"]
+		want = labtest.CgroupLimits{MemoryBytes: config.SystemReserved.Memory().Value(), Pids: pids.Value()}
+	}
+	if got := node.SystemSliceLimits(); got != want {
+		return fmt.Errorf("/system.slice has the limits %+v, but kubelet's config means %+v", got, want)
 	}
 	return nil
 }

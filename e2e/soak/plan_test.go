@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -53,17 +54,28 @@ func (s step) claim(r resource) string {
 	return fmt.Sprint(r, s.node)
 }
 
-// planRound draws count steps, none of which needs what an earlier one still holds.
-func planRound(random *rand.Rand, count int) []step {
-	var lots []int
-	for i, k := range kinds {
-		lots = append(lots, slices.Repeat([]int{i}, k.weight)...)
+// weightedKinds repeats each kind's index as often as its weight says. It omits the kinds whose names match without.
+func weightedKinds(t *testing.T, without string) []int {
+	pattern, err := regexp.Compile(without)
+	if err != nil {
+		t.Fatal(err)
 	}
+	var weighted []int
+	for i, k := range kinds {
+		if without == "" || !pattern.MatchString(k.name) {
+			weighted = append(weighted, slices.Repeat([]int{i}, k.weight)...)
+		}
+	}
+	return weighted
+}
+
+// planRound draws count steps, none of which needs what an earlier one still holds.
+func planRound(random *rand.Rand, weighted []int, count int) []step {
 	var steps []step
 	heldUntil := map[string]int{}
 	for len(steps) < count {
 		s := step{
-			kind: lots[random.IntN(len(lots))], node: random.IntN(len(workers)), dice: random.IntN(1 << 20),
+			kind: weighted[random.IntN(len(weighted))], node: random.IntN(len(workers)), dice: random.IntN(1 << 20),
 			lasts: random.IntN(longestFault), pause: time.Duration(random.Int64N(int64(longestPause))),
 		}
 		k := kinds[s.kind]
@@ -84,8 +96,9 @@ func planRound(random *rand.Rand, count int) []step {
 func newRandom(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 func TestASeedGivesOnePlanThatHasEveryKindOfFault(t *testing.T) {
-	plan := planRound(newRandom(7), 300)
-	if !reflect.DeepEqual(plan, planRound(newRandom(7), 300)) || reflect.DeepEqual(plan, planRound(newRandom(8), 300)) {
+	planFor := func(seed uint64) []step { return planRound(newRandom(seed), weightedKinds(t, ""), 300) }
+	plan := planFor(7)
+	if !reflect.DeepEqual(plan, planFor(7)) || reflect.DeepEqual(plan, planFor(8)) {
 		t.Error("the seed does not decide the plan")
 	}
 	for i, k := range kinds {

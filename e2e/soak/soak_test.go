@@ -17,8 +17,9 @@ import (
 )
 
 var (
-	faults = flag.Int("faults", 12, "how many faults to inject")
-	seed   = flag.Uint64("seed", 1, "decides the faults; 0 for a new one")
+	faults  = flag.Int("faults", 12, "how many faults to inject")
+	seed    = flag.Uint64("seed", 1, "decides the faults; 0 for a new one")
+	without = flag.String("without", "reservation|frozen", "a regular expression for the kinds of fault to leave out")
 )
 
 const (
@@ -65,11 +66,15 @@ func TestNoMixOfFaultsCostsANode(t *testing.T) {
 		}
 	})
 
-	random := newRandom(*seed)
+	random, weighted := newRandom(*seed), weightedKinds(t, *without)
 	var footprints []footprint
 	for done := 0; done < *faults; done += faultsPerRound {
-		c.strike(planRound(random, min(faultsPerRound, *faults-done)), done)
+		c.strike(planRound(random, weighted, min(faultsPerRound, *faults-done)), done)
 		c.awaitRecovery(false)
+		if c.Kubectl("delete", "kubeletconfig", reservationConfig, "--ignore-not-found") != "" {
+			c.logf("the enforced reservation is deleted")
+			c.awaitRecovery(false)
+		}
 		footprints = append(footprints, c.measureElder())
 	}
 
@@ -92,6 +97,7 @@ func newCampaign(t *testing.T) *campaign {
 		if spec.Layout == lab.Kubeadm {
 			config = "/var/lib/kubelet/config.yaml"
 		}
+		node.PrepareSystemSlice()
 		node.WriteFile("/etc/kubelet-agent/env", "KUBELET_AGENT_ARGS=--settle=2s\n")
 		node.Sh(`sed -i -e '/^evictionPressureTransitionPeriod/d' -e '1i evictionPressureTransitionPeriod: 1s' ` + config + `
 			systemctl restart kubelet-agent kubelet; sync --file-system /`)
