@@ -23,8 +23,8 @@ func main() {
 
   LAB_NAME      keeps labs apart (default "default")
   LAB_CACHE     holds the nodes' system and Kubernetes (default /var/cache/kubelet-agent-lab)
-  LAB_PROGRAMS  a folder with the product's programs (default: build them from the checkout)
-  K8S_BIN       a folder with etcd, kubelet, kubectl and the control plane, to use for their version`,
+  LAB_PROGRAMS  a directory with the product's programs (default: build them from the checkout)
+  K8S_BIN       a directory with etcd, kubelet, kubectl and the control plane, to use for their version`,
 	}
 	root.AddCommand(upCommand(), downCommand(), kubectlCommand(), execCommand(), rebootCommand(), prepareCommand(), cli.VersionCommand())
 	os.Exit(cli.Run(root))
@@ -158,7 +158,7 @@ func openNode(cmd *cobra.Command, name string) (*lab.Node, error) {
 	return l.Node(name)
 }
 
-// passThrough gives a command this program's input and output, and takes on its exit status.
+// passThrough runs a command with this program's input and output, and returns its exit status.
 func passThrough(cmd *exec.Cmd) error {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	err := cmd.Run()

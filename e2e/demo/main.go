@@ -37,7 +37,7 @@ func run(ctx context.Context, name string) error {
 	heading("Starting a real cluster on this machine, and installing kubelet-agent in it")
 	l, err := lab.Up(ctx, name, lab.Options{Nodes: append(lab.Workers(2), lab.Master()), Product: true}, os.Stdout)
 	if err == nil {
-		err = story{l}.play(ctx)
+		err = demo{l}.play(ctx)
 	}
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")

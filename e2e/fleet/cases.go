@@ -12,7 +12,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 )
 
-// Change is a difference from a node's own config.
+// Change is a difference from a node's base config.
 type Change func(*Configz)
 
 // Reserve changes one of the system's reservations.
@@ -31,12 +31,12 @@ type Kubelet struct {
 	cluster *Cluster
 }
 
-// Kubelet notes what a node runs now as its own config.
+// Kubelet notes what a node runs now as its base config.
 func (c *Cluster) Kubelet(node string) *Kubelet {
 	c.t.Helper()
 	n := c.Node(node)
 	own := func(revision string) bool { return revision == "" || api.IsEmptyRevisionName(revision) }
-	labtest.Eventually(c.t, node+" to run its own config", func() error {
+	labtest.Eventually(c.t, node+" to run its base config", func() error {
 		if state := n.State(); !own(state.Current) || !own(state.Desired.Revision) {
 			return fmt.Errorf("its state is %+v", state)
 		}
@@ -45,7 +45,7 @@ func (c *Cluster) Kubelet(node string) *Kubelet {
 	return &Kubelet{Node: n, own: n.Configz(), cluster: c}
 }
 
-// Check compares all that kubelet runs with its own config and these changes.
+// Check compares all that kubelet runs with its base config and these changes.
 func (k *Kubelet) Check(changes ...Change) error {
 	want := k.own.DeepCopy()
 	for _, change := range changes {
@@ -67,7 +67,7 @@ func (k *Kubelet) Runs(changes ...Change) {
 	labtest.Eventually(k.cluster.t, "kubelet's config", func() error { return k.Check(changes...) })
 }
 
-// Undisturbed gives a check that kubelet has been neither restarted nor asked for anything since now.
+// Undisturbed returns a check that kubelet has been neither restarted nor asked for anything since now.
 func (k *Kubelet) Undisturbed() func() error {
 	observe := func() string {
 		return k.Property("kubelet.service", "InvocationID") + " " + k.State().Desired.String()

@@ -35,7 +35,7 @@ var (
 // Workers is the label of the pool worker, as a selector's matchLabels takes it.
 const Workers = `pools.operator.machineconfiguration.openshift.io/worker: ""`
 
-// Config gives a manifest. The labels and kubelet's fields are in YAML's flow style.
+// Config returns a manifest. The labels and kubelet's fields are in YAML's flow style.
 func (k Kind) Config(name, poolLabels, fields string) string {
 	return fmt.Sprintf(`---
 apiVersion: %s
@@ -52,7 +52,7 @@ func (k Kind) Resource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(strings.ToLower(k.Kind) + "s")
 }
 
-// Pool gives the manifest of a custom pool that inherits from worker, and does not soak.
+// Pool returns the manifest of a custom pool that inherits from worker, and does not soak.
 func Pool(name, labels string) string {
 	return fmt.Sprintf(`---
 apiVersion: machineconfiguration.openshift.io/v1
@@ -88,13 +88,13 @@ type Cluster struct {
 	t testing.TB
 }
 
-// Wrap gives the cluster as it is.
+// Wrap returns the cluster as it is.
 func Wrap(t testing.TB) *Cluster {
 	t.Helper()
 	return &Cluster{Lab: labtest.Get(t), t: t}
 }
 
-// Get gives a cluster at rest, whose pool worker does not soak and takes all
+// Get returns an idle cluster, whose pool worker does not soak and takes all
 // its nodes at once. When the test ends its configs and custom pools are removed.
 func Get(t testing.TB) *Cluster {
 	t.Helper()
@@ -114,13 +114,13 @@ func Get(t testing.TB) *Cluster {
 		c.Must(c.Dynamic.Resource(poolResource).DeleteCollection(context.Background(), metav1.DeleteOptions{},
 			metav1.ListOptions{LabelSelector: "!machineconfiguration.openshift.io/mco-built-in"}))
 	})
-	c.hurryAgents()
+	c.shortenSettleTime()
 	c.Settle()
 	return c
 }
 
-// hurryAgents shortens the time for which each restart of kubelet is watched.
-func (c *Cluster) hurryAgents() {
+// shortenSettleTime shortens the time for which each restart of kubelet is watched.
+func (c *Cluster) shortenSettleTime() {
 	c.t.Helper()
 	nodes, err := c.Raw.Nodes()
 	c.Must(err)

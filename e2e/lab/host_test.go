@@ -41,8 +41,8 @@ func traces(name string) []string {
 		}
 		return fs.SkipDir
 	})
-	folders, _ := filepath.Glob("/var/lib/*/" + name)
-	return append(found, folders...)
+	directories, _ := filepath.Glob("/var/lib/*/" + name)
+	return append(found, directories...)
 }
 
 // isZombie tells a process that has ended, and that the host's init has yet to reap.
@@ -54,7 +54,7 @@ func isZombie(dir string) bool {
 // volatile matches the settings that change by themselves.
 var volatile = regexp.MustCompile(`/(ns_last_pid|perf_event_max_sample_rate|tainted|binfmt_misc/.*|stat_refresh)$`)
 
-// settings gives the host's kernel settings, links and named namespaces.
+// settings returns the host's kernel settings, links and named namespaces.
 func settings(t *testing.T) map[string]string {
 	t.Helper()
 	all := map[string]string{}
@@ -77,7 +77,7 @@ func settings(t *testing.T) map[string]string {
 	return all
 }
 
-// expectCleanHost gives a check that a lab has left the host as it is now.
+// expectCleanHost returns a check that a lab has left the host as it is now.
 func expectCleanHost(t *testing.T, name string) func() {
 	t.Helper()
 	before := settings(t)

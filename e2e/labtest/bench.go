@@ -16,20 +16,20 @@ func Median(samples []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 
-// Compare takes turns at a baseline and at its subject, and reports their medians,
-// of which it gives the baseline's. Round 0 is reported apart: only a node's first
+// Compare alternates between a baseline and its subject, and reports their medians,
+// and returns the baseline's. Round 0 is reported apart: only a node's first
 // change reloads systemd.
 func Compare(b *testing.B, baseline, subject func(round int) time.Duration) time.Duration {
 	const (
 		rounds = 11
-		// calm lets the last restart's work end before the next is timed.
-		calm = 2500 * time.Millisecond
+		// pause lets the last restart's work end before the next is timed.
+		pause = 2500 * time.Millisecond
 	)
 	var bare, agent []time.Duration
 	for round := range 1 + rounds {
-		time.Sleep(calm)
+		time.Sleep(pause)
 		bare = append(bare, baseline(round))
-		time.Sleep(calm)
+		time.Sleep(pause)
 		agent = append(agent, subject(round))
 	}
 	bareMedian, agentMedian := Median(bare[1:]), Median(agent[1:])
@@ -41,7 +41,7 @@ func Compare(b *testing.B, baseline, subject func(round int) time.Duration) time
 	return bareMedian
 }
 
-// UntilShown times a change of maxPods, from the moment that change gives until the
+// UntilShown times a change of maxPods, from the moment that change returns until the
 // Node's status shows it.
 func (n *Node) UntilShown(maxPods int, change func() time.Time) time.Duration {
 	n.lab.t.Helper()

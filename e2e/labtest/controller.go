@@ -44,7 +44,7 @@ func StartController(t testing.TB, args ...string) *os.Process {
 	return cmd.Process
 }
 
-// Record gives a pool's rollout record.
+// Record returns a pool's rollout record.
 func (l *Lab) Record(pool string) (*record.Record, error) {
 	cm, err := l.Client.CoreV1().ConfigMaps(api.Namespace).Get(ctx, record.Name(pool), metav1.GetOptions{})
 	if err != nil {
@@ -78,7 +78,7 @@ func (l *Lab) WaitPool(name, condition string, phrases ...string) {
 	})
 }
 
-// ControllerLog gives the last lines that the controller's pods have logged, or
+// ControllerLog returns the last lines that the controller's pods have logged, or
 // why it cannot.
 func (l *Lab) ControllerLog() string {
 	out, err := l.TryKubectl("--namespace", api.Namespace, "logs", "deployment/kubelet-agent-controller", "--all-pods", "--tail=60")

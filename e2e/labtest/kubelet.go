@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
-// Object gives the Node as the API server has it now.
+// Object returns the Node as the API server has it now.
 func (n *Node) Object() *corev1.Node {
 	n.lab.t.Helper()
 	node, err := n.lab.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
@@ -27,13 +27,13 @@ func (n *Node) Object() *corev1.Node {
 	return node
 }
 
-// State gives what the Node's annotations say now.
+// State returns what the Node's annotations say now.
 func (n *Node) State() api.NodeState {
 	n.lab.t.Helper()
 	return api.ReadNodeState(n.Object().Annotations)
 }
 
-// Condition gives one of the Node's conditions, or the zero value.
+// Condition returns one of the Node's conditions, or the zero value.
 func (n *Node) Condition(kind corev1.NodeConditionType) corev1.NodeCondition {
 	n.lab.t.Helper()
 	for _, condition := range n.Object().Status.Conditions {
@@ -60,7 +60,7 @@ func (n *Node) Annotate(annotations map[string]string) {
 	n.lab.must(err)
 }
 
-// Events gives the Events about the Node, but for those of an earlier node of its name.
+// Events returns the Events about the Node, but for those of an earlier node of its name.
 func (n *Node) Events() []corev1.Event {
 	n.lab.t.Helper()
 	list, err := n.lab.Client.CoreV1().Events("").List(ctx,
@@ -147,7 +147,7 @@ func (n *Node) TryConfigz() (*kubeletv1beta1.KubeletConfiguration, error) {
 	return config, json.Unmarshal(raw, config)
 }
 
-// Configz gives the configuration that kubelet runs, as soon as it answers.
+// Configz returns the configuration that kubelet runs, as soon as it answers.
 func (n *Node) Configz() (config *kubeletv1beta1.KubeletConfiguration) {
 	n.lab.t.Helper()
 	Eventually(n.lab.t, "kubelet to answer", func() (err error) {

@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// Lab is the package's lab, in the hands of one test.
+// Lab is the package's lab, bound to one test.
 type Lab struct {
 	// Config, Client and Dynamic have an administrator's rights, and no rate limit.
 	Config  *rest.Config
@@ -34,7 +34,7 @@ type Lab struct {
 // ctx is not the test's own, which has ended by the time its clean-ups run.
 var ctx = context.Background()
 
-// Get gives the package's lab. Where none can run it skips the test, or with
+// Get returns the package's lab. Where none can run it skips the test, or with
 // CI=true fails it. A subtest calls it again for itself.
 func Get(t testing.TB) *Lab {
 	t.Helper()
@@ -65,7 +65,7 @@ func (l *Lab) must(err error) {
 
 var programs sync.Map // from a name to a func() (string, error) that builds it once
 
-// Program gives the path of one of the programs in cmd/, freshly built.
+// Program returns the path of one of the programs in cmd/, freshly built.
 func Program(t testing.TB, name string) string {
 	t.Helper()
 	build, _ := programs.LoadOrStore(name, sync.OnceValues(func() (string, error) { return lab.Programs(ctx, io.Discard, name) }))
@@ -76,13 +76,13 @@ func Program(t testing.TB, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// TryKubectl gives kubectl's standard output, trimmed. An error quotes its standard error.
+// TryKubectl returns kubectl's standard output, trimmed. An error quotes its standard error.
 func (l *Lab) TryKubectl(args ...string) (string, error) {
 	out, err := lab.Output(l.Raw.Kubectl(ctx, args...))
 	return strings.TrimSpace(out), err
 }
 
-// Kubectl gives kubectl's standard output, trimmed.
+// Kubectl returns kubectl's standard output, trimmed.
 func (l *Lab) Kubectl(args ...string) string {
 	l.t.Helper()
 	out, err := l.TryKubectl(args...)
@@ -90,7 +90,7 @@ func (l *Lab) Kubectl(args ...string) string {
 	return out
 }
 
-// TryApply gives all that "kubectl apply" prints for these manifests, warnings included.
+// TryApply returns all that "kubectl apply" prints for these manifests, warnings included.
 func (l *Lab) TryApply(manifests string) (string, error) {
 	return l.withManifests(manifests, "apply", "--validate=false")
 }
@@ -143,7 +143,7 @@ func (l *Lab) StartAPI() {
 	l.must(l.Raw.StartAPI(ctx))
 }
 
-// Writes gives the requests to change an object that the API server has
+// Writes returns the requests to change an object that the API server has
 // received since then, but for those to Leases.
 func (l *Lab) Writes(since time.Time) []lab.Write {
 	l.t.Helper()

@@ -63,7 +63,7 @@ func Main(m *testing.M, options lab.Options) {
 	os.Exit(m.Run())
 }
 
-// Name gives this package's tests the name for a lab of their own.
+// Name returns a name for a lab that a test starts itself.
 func Name(suffix string) string { return cmp.Or(os.Getenv("LAB_NAME"), "test") + "-" + suffix }
 
 func supervise(options lab.Options) (status int, err error) {

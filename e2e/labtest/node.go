@@ -11,7 +11,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// Node is one of the lab's machines, in the hands of one test. If the test
+// Node is one of the lab's machines, bound to one test. If the test
 // fails, the end of the node's journal is logged.
 type Node struct {
 	Name string
@@ -29,7 +29,7 @@ func (l *Lab) Node(name string) *Node {
 	return l.wrapNode(raw)
 }
 
-// AddNode gives the test a Ready node of its own, and destroys it afterwards.
+// AddNode returns a Ready node for this test alone, and destroys it afterwards.
 func (l *Lab) AddNode(spec lab.NodeSpec) *Node {
 	l.t.Helper()
 	raw, err := l.Raw.AddNode(ctx, spec)
@@ -49,15 +49,15 @@ func (l *Lab) wrapNode(raw *lab.Node) *Node {
 	began := time.Now()
 	l.t.Cleanup(func() {
 		if l.t.Failed() {
-			l.t.Logf("the journal of %s:\n%s", n.Name, n.story(began))
+			l.t.Logf("the journal of %s:\n%s", n.Name, n.recentLog(began))
 		}
 	})
 	return n
 }
 
-// story gives what systemd and the agent have logged since then, and kubelet's
-// last words, or why it cannot.
-func (n *Node) story(since time.Time) string {
+// recentLog returns what systemd and the agent have logged since then, and kubelet's
+// last log lines. If it cannot read them, it returns the error's text.
+func (n *Node) recentLog(since time.Time) string {
 	out, err := n.Try(`show() { journalctl --quiet --no-hostname --output=short-precise --since="` + since.UTC().Format(time.DateTime) + ` UTC" "$@"; }
 		show _PID=1 + _SYSTEMD_UNIT=kubelet-agent.service + SYSLOG_IDENTIFIER=kubelet-agent |
 			grep -vE ': (Reached|Stopped) target [A-Za-z-]*\.target - [A-Z][a-z]* [A-Z]|systemd-|dbus|\.(mount|socket|slice)' | tail -n 80
@@ -68,7 +68,7 @@ func (n *Node) story(since time.Time) string {
 	return out
 }
 
-// Try runs a script in the node with "sh -e", and gives its standard output,
+// Try runs a script in the node with "sh -e", and returns its standard output,
 // trimmed. An error wraps the exit status and quotes the standard error.
 func (n *Node) Try(script string) (string, error) {
 	out, err := lab.Output(n.Raw.Shell(ctx, script))
@@ -85,7 +85,7 @@ func (n *Node) Sh(script string) string {
 	return out
 }
 
-// ReadFile gives a file's exact content.
+// ReadFile returns a file's exact content.
 func (n *Node) ReadFile(name string) string {
 	n.lab.t.Helper()
 	content, err := lab.Output(n.Raw.Command(ctx, "cat", name))
@@ -93,7 +93,7 @@ func (n *Node) ReadFile(name string) string {
 	return content
 }
 
-// Exists reports whether the node has a file, folder or link of that name.
+// Exists reports whether the node has a file, directory or link of that name.
 func (n *Node) Exists(name string) bool {
 	n.lab.t.Helper()
 	out, err := lab.Output(n.Raw.Command(ctx, "sh", "-c", `if [ -e "$0" ] || [ -L "$0" ]; then echo yes; fi`, name))
@@ -101,7 +101,7 @@ func (n *Node) Exists(name string) bool {
 	return out != ""
 }
 
-// WriteFile replaces a file in one step and with no sync, and makes its folder.
+// WriteFile replaces a file in one step and with no sync, and makes its directory.
 // The file is executable if it starts with "#!".
 func (n *Node) WriteFile(name, content string) {
 	n.lab.t.Helper()
@@ -130,7 +130,7 @@ func (n *Node) put(name, mode string, content io.Reader) {
 	n.lab.must(err)
 }
 
-// Journal gives the messages that journalctl selects with args, such as "-b", "-u", "kubelet".
+// Journal returns the messages that journalctl selects with args, such as "-b", "-u", "kubelet".
 func (n *Node) Journal(args ...string) string {
 	n.lab.t.Helper()
 	out, err := lab.Output(n.Raw.Command(ctx, "journalctl", append([]string{"--quiet", "--output=cat"}, args...)...))
@@ -138,7 +138,7 @@ func (n *Node) Journal(args ...string) string {
 	return out
 }
 
-// Property gives a property of a unit, such as ActiveState or InvocationID.
+// Property returns a property of a unit, such as ActiveState or InvocationID.
 func (n *Node) Property(unit, property string) string {
 	n.lab.t.Helper()
 	out, err := lab.Output(n.Raw.Command(ctx, "systemctl", "show", "--value", "--property", property, unit))
@@ -146,7 +146,7 @@ func (n *Node) Property(unit, property string) string {
 	return strings.TrimSpace(out)
 }
 
-// Has gives a check that a unit's property has that value.
+// Has returns a check that a unit's property has that value.
 func (n *Node) Has(unit, property, want string) func() error {
 	return func() error {
 		if got := n.Property(unit, property); got != want {
@@ -163,7 +163,7 @@ func (n *Node) Boot(scripts ...string) {
 	n.lab.must(n.Raw.Boot(ctx, strings.Join(scripts, "\n")))
 }
 
-// PowerOff shuts the node down in good order, or waits for a shutdown under way.
+// PowerOff shuts the node down cleanly, or waits for a shutdown under way.
 func (n *Node) PowerOff() {
 	n.lab.t.Helper()
 	n.lab.must(n.Raw.PowerOff(ctx))
@@ -212,7 +212,7 @@ func (n *Node) FreeDisk() {
 	n.Sh("rm -rf /var/filler; sync --file-system /")
 }
 
-// RenewClientCert gives kubelet a new certificate the way its own rotation
+// RenewClientCert replaces kubelet's certificate the way its own rotation
 // does, with a new file and a new link, and deletes the old one.
 func (n *Node) RenewClientCert(validity lab.Validity) {
 	n.lab.t.Helper()
@@ -237,7 +237,7 @@ func (n *Node) InstallAgent(flags ...string) {
 	}
 }
 
-// MCOFiles gives the content of each file that the Machine Config Operator owns,
+// MCOFiles returns the content of each file that the Machine Config Operator owns,
 // in a lab with [lab.Options.OpenShift].
 func (n *Node) MCOFiles() map[string]string {
 	n.lab.t.Helper()

@@ -12,7 +12,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 )
 
-// admin has a release in their working folder, kubectl and oc, and a home of their own.
+// admin has a release in their working directory, kubectl and oc, and a home of their own.
 type admin struct {
 	lab       *labtest.Lab
 	dir, home string
@@ -27,10 +27,10 @@ func newAdmin(t *testing.T, l *labtest.Lab) admin {
 	return a
 }
 
-// try runs a script on the admin's machine, and gives all that it prints.
+// try runs a script on the admin's machine, and returns all that it prints.
 func (a admin) try(script string) (string, error) {
-	const patience = 5 * time.Minute // the guide's commands would wait for ever
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	const timeout = 5 * time.Minute // the guide's commands would wait for ever
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cmd := a.lab.Raw.Command(ctx, "sh", "-ec", script)
 	cmd.Dir, cmd.WaitDelay = a.dir, time.Second

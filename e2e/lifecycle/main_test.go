@@ -50,8 +50,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// step is one act of a test's story. It is no subtest, because it rests on the
-// acts before it, and shares their nodes.
+// step runs one part of a test. It is not a subtest, because it depends on the
+// steps before it, and shares their nodes.
 func step(t *testing.T, name string, act func(*testing.T)) {
 	t.Helper()
 	t.Log(name)
@@ -69,7 +69,7 @@ func run(t *testing.T, cmd *exec.Cmd) string {
 
 var building sync.Mutex
 
-// release runs "make dist" for this machine, and gives a folder that holds
+// release runs "make dist" for this machine, and returns a directory that holds
 // the result and nothing else.
 func release(t *testing.T) string {
 	t.Helper()
@@ -103,7 +103,7 @@ func buildAgent(t *testing.T, version string, extra ...string) string {
 	return program
 }
 
-// importAgent gives the nodes an image with that agent, and returns its name.
+// importAgent imports an image with that agent on the nodes, and returns its name.
 func importAgent(t *testing.T, program, version string, nodes ...*labtest.Node) string {
 	t.Helper()
 	spec := image.Product(filepath.Dir(program), runtime.GOARCH, version)
@@ -116,7 +116,7 @@ func importAgent(t *testing.T, program, version string, nodes ...*labtest.Node) 
 	return name
 }
 
-// commands gives the first block of commands under a heading of the guide.
+// commands returns the first block of commands under a heading of the guide.
 func commands(t *testing.T, heading string) string {
 	t.Helper()
 	guide, err := os.ReadFile(filepath.Join(checkout, "docs/install.md"))

@@ -40,7 +40,7 @@ func configOf(t *testing.T, node *labtest.Node) string {
 }
 
 // footprint lists what a program could have left on the node: the content of
-// its configuration and programs, and whatever else bears our name.
+// its configuration and programs, and whatever else has kubelet-agent in its name.
 func footprint(node *labtest.Node) []string {
 	return strings.Split(node.Sh(`{
 		find /etc /usr/local/ /run/systemd/system -type f -exec sha256sum {} + -o -printf '%p %l\n'
@@ -92,7 +92,7 @@ func bootIntoAFailedDependency(t *testing.T, node *labtest.Node) {
 	node.WaitJournal(faultyUnit, "--boot", "--unit", agentUnit)
 }
 
-// agentPod gives the name of the DaemonSet's pod on a node, and its Ready condition.
+// agentPod returns the name of the DaemonSet's pod on a node, and its Ready condition.
 func agentPod(l *labtest.Lab, node *labtest.Node) (name string, ready bool) {
 	name, status, _ := strings.Cut(l.Kubectl("-n", "kubelet-agent", "get", "pods", "-l", "app.kubernetes.io/name=kubelet-agent",
 		"--field-selector=spec.nodeName="+node.Name,

@@ -44,7 +44,9 @@ func TestTheGuideOnOpenShift(t *testing.T) {
 	c.prepare(t, c.nodes...)
 
 	mcoFiles, bare := each(c.nodes, (*labtest.Node).MCOFiles), each(c.nodes, footprint)
-	configs := func(t *testing.T) []string { return each(c.nodes, func(n *labtest.Node) string { return configOf(t, n) }) }
+	configs := func(t *testing.T) []string {
+		return each(c.nodes, func(n *labtest.Node) string { return configOf(t, n) })
+	}
 	own := configs(t)
 	poolStatus := func() string { return l.Kubectl("get", "machineconfigpools", "-o=jsonpath={.items[*].status}") }
 	mcoStatus := poolStatus()
@@ -57,7 +59,7 @@ func TestTheGuideOnOpenShift(t *testing.T) {
 		{"with no config it heals", func(t *testing.T) { bootIntoAFailedDependency(t, c.nodes[1]) }},
 		{"an upgrade restarts no kubelet, and keeps each node's state", c.upgrade},
 		{"an agent that does not start stops the DaemonSet's rollout at one node", c.upgradeToBroken},
-		{"a held node stops the uninstall before any agent is gone, and then it goes at the pool's pace", c.uninstall},
+		{"a held node stops the uninstall before any agent is gone, and then it goes within the pool's budget", c.uninstall},
 		{"nothing is left", func(t *testing.T) {
 			wantEqual(t, "kubelet's config", own, configs(t))
 			wantEqual(t, "the nodes' files", bare, each(c.nodes, footprint))

@@ -45,7 +45,7 @@ func TestTheRPMWithNoController(t *testing.T) {
 	})
 	configured := disturbanceOf(t, node)
 
-	step(t, "an installed agent that dies after it was ready gives way to the RPM's", func(t *testing.T) {
+	step(t, "an installed agent that dies after it was ready is replaced by the RPM's", func(t *testing.T) {
 		node.CopyFile(buildAgent(t, "v1.2.0", "broken.go"), "/var/tmp/broken")
 		node.WriteFile("/etc/kubelet-agent/env", "BREAK_AFTER=2s\n")
 		_, err := node.Try("/var/tmp/broken install")
@@ -81,7 +81,7 @@ func TestTheRPMWithNoController(t *testing.T) {
 		wantEqual(t, "kubelet's process", configured.Kubelet, node.Property("kubelet.service", "InvocationID"))
 	})
 
-	step(t, "erasing it leaves kubelet on its own config", func(t *testing.T) {
+	step(t, "erasing it leaves kubelet on its base config", func(t *testing.T) {
 		node.Sh(commands(t, "Erase the RPM"))
 		wantEqual(t, "kubelet's config", untouched.Config, configOf(t, node))
 		wantEqual(t, "the node's files", bare, footprint(node))

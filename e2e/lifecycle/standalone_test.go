@@ -48,7 +48,7 @@ func TestTheGuideOnKubernetes(t *testing.T) {
 			return err
 		})
 		lost.PowerCut()
-		// This spares the node controller's wait.
+		// This avoids waiting for the node controller.
 		a.sh(t, `kubectl patch node lost --subresource=status -p '{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}'`)
 
 		output, err := a.try("kubectl kubelet uninstall --timeout=10s")

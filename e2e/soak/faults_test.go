@@ -12,20 +12,20 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// place says which nodes a kind of fault can strike.
-type place int
+// scope says which nodes a kind of fault can affect.
+type scope int
 
 const (
-	cluster place = 0
-	anyNode place = 1 << iota
+	cluster scope = 0
+	anyNode scope = 1 << iota
 	rhcos
-	notTheElder
+	notAlwaysOn
 )
 
 type kind struct {
 	name   string
 	weight int
-	where  place
+	where  scope
 	// needs lists what must be there. A fault with an end takes the first away until then.
 	needs []resource
 	// begin says what exactly it has done.
@@ -36,7 +36,7 @@ type kind struct {
 var needsAPI = []resource{theAPI}
 
 var kinds = []kind{
-	{name: "a sound config", weight: 8, needs: needsAPI, begin: applySound},
+	{name: "a valid config", weight: 8, needs: needsAPI, begin: applyValid},
 	{name: "a bad config", weight: 2, needs: needsAPI, begin: applyBad},
 	{name: "an enforced reservation", weight: 3, needs: needsAPI, begin: enforceReservation},
 	{name: "a deleted config", weight: 2, needs: needsAPI, begin: deleteConfig},
@@ -44,9 +44,9 @@ var kinds = []kind{
 	{name: "a killed controller", weight: 1, needs: needsAPI, begin: killController},
 	{name: "an API outage", weight: 1, needs: needsAPI, begin: stopAPI, end: func(c *campaign, _ step) { c.StartAPI() }},
 
-	{name: "a new boot", weight: 5, where: notTheElder, begin: restartNode},
+	{name: "a new boot", weight: 5, where: notAlwaysOn, begin: restartNode},
 	{
-		name: "a boot with a bad dependency", weight: 3, where: rhcos | notTheElder, needs: []resource{nodeUnit, nodeDisk},
+		name: "a boot with a bad dependency", weight: 3, where: rhcos | notAlwaysOn, needs: []resource{nodeUnit, nodeDisk},
 		begin: func(c *campaign, s step) string { return plantFault(c, s) + ", " + restartNode(c, s) }, end: clearFault,
 	},
 	{
@@ -54,7 +54,7 @@ var kinds = []kind{
 		begin: restartDependency, end: clearFault,
 	},
 	{name: "a full disk", weight: 1, where: anyNode, needs: []resource{nodeDisk}, begin: fillDisk, end: freeDisk},
-	{name: "a killed agent", weight: 3, where: notTheElder, begin: oneOf("systemctl kill --signal=KILL kubelet-agent")},
+	{name: "a killed agent", weight: 3, where: notAlwaysOn, begin: oneOf("systemctl kill --signal=KILL kubelet-agent")},
 	{name: "a frozen kubelet", weight: 1, where: anyNode, begin: oneOf(freezeKubelet)},
 	{name: "a frozen kubelet in a change", weight: 2, needs: needsAPI, begin: freezeDuringChange},
 	{name: "trouble with a daemon", weight: 3, where: anyNode, begin: oneOf(
@@ -94,9 +94,9 @@ const reservationConfig = "system-slice"
 // which the API server lists them. The configs' values are written as kubelet prints them.
 var configNames = []string{"policies", "sizes", reservationConfig}
 
-func applySound(c *campaign, s step) string {
-	n := s.dice / 8 % 50
-	switch s.dice % 8 {
+func applyValid(c *campaign, s step) string {
+	n := s.variant / 8 % 50
+	switch s.variant % 8 {
 	case 0, 1:
 		return c.apply("sizes", fmt.Sprintf("maxPods: %d", 100+n))
 	case 2, 3:
@@ -111,7 +111,7 @@ func applySound(c *campaign, s step) string {
 }
 
 func applyBad(c *campaign, s step) string {
-	return c.apply(configNames[s.dice/4%2], pick(s,
+	return c.apply(configNames[s.variant/4%2], pick(s,
 		"systemReserved: {memory: 1Gb}",     // refused by the webhook, if that is up
 		"systemReserved: {memory: 90000Gi}", // refused by the node
 		"featureGates: {NoSuchGate: true}",  // kills kubelet
@@ -121,7 +121,7 @@ func applyBad(c *campaign, s step) string {
 
 // enforceReservation has kubelet put a limit on the cgroup that holds kubelet, the runtime and the agent.
 func enforceReservation(c *campaign, s step) string {
-	n := s.dice / 8 % 50
+	n := s.variant / 8 % 50
 	return c.apply(reservationConfig, "enforceNodeAllocatable: [pods, system-reserved], systemReservedCgroup: /system.slice, systemReserved: "+pick(s,
 		`{pid: "30"}`, // The system needs more than this, and more than the next.
 		"{memory: 40Mi}",
@@ -140,12 +140,12 @@ func freezeDuringChange(c *campaign, s step) string {
 	for i := range c.nodes {
 		before = append(before, invocation(i))
 	}
-	config := applySound(c, s)
+	config := applyValid(c, s)
 	for began := time.Now(); time.Since(began) < restartLimit; time.Sleep(100 * time.Millisecond) {
 		for i, node := range c.nodes {
 			if id := invocation(i); id != before[i] && id != "" {
 				// The delay spreads the signal over kubelet's start and the gate.
-				time.Sleep(time.Duration(s.dice>>10%1500) * time.Millisecond)
+				time.Sleep(time.Duration(s.variant>>10%1500) * time.Millisecond)
 				node.Sh(freezeKubelet + " || true")
 				return config + ", frozen on " + node.Name
 			}
@@ -193,7 +193,7 @@ func stopAPI(c *campaign, _ step) string {
 func restartNode(c *campaign, s step) string {
 	node := c.nodes[s.node]
 	defer node.Boot()
-	if s.dice>>10%3 == 0 {
+	if s.variant>>10%3 == 0 {
 		node.PowerOff()
 		return "after a shutdown"
 	}
@@ -201,7 +201,7 @@ func restartNode(c *campaign, s step) string {
 	return "after a power cut"
 }
 
-func faultyUnit(s step) string { return lab.FaultUnits[s.dice>>4%len(lab.FaultUnits)] }
+func faultyUnit(s step) string { return lab.FaultUnits[s.variant>>4%len(lab.FaultUnits)] }
 
 func plantFault(c *campaign, s step) string {
 	how := pick(s, "fails once", "fails", "hangs")

@@ -20,13 +20,13 @@ const (
 )
 
 // step is one fault of a campaign. All that is random about it is in here, so a
-// seed gives the same steps every time; only their timing against the product varies.
+// seed produces the same steps every time; only their timing against the product varies.
 type step struct {
-	kind  int // in kinds
-	node  int // in workers
-	dice  int // chooses among the kind's variants
-	lasts int // for this many later steps, if the kind has an end
-	pause time.Duration
+	kind    int // in kinds
+	node    int // in workers
+	variant int // chooses among the kind's variants
+	lasts   int // for this many later steps, if the kind has an end
+	pause   time.Duration
 }
 
 func (s step) String() string {
@@ -36,7 +36,7 @@ func (s step) String() string {
 	return fmt.Sprintf("%s on %s", kinds[s.kind].name, workers[s.node].Name)
 }
 
-func pick[T any](s step, variants ...T) T { return variants[s.dice%len(variants)] }
+func pick[T any](s step, variants ...T) T { return variants[s.variant%len(variants)] }
 
 // resource is something that one lasting fault at a time can take away.
 type resource string
@@ -75,14 +75,14 @@ func planRound(random *rand.Rand, weighted []int, count int) []step {
 	heldUntil := map[string]int{}
 	for len(steps) < count {
 		s := step{
-			kind: weighted[random.IntN(len(weighted))], node: random.IntN(len(workers)), dice: random.IntN(1 << 20),
+			kind: weighted[random.IntN(len(weighted))], node: random.IntN(len(workers)), variant: random.IntN(1 << 20),
 			lasts: random.IntN(longestFault), pause: time.Duration(random.Int64N(int64(longestPause))),
 		}
 		k := kinds[s.kind]
 		held := func(r resource) bool { return heldUntil[s.claim(r)] > len(steps) }
 		if slices.ContainsFunc(k.needs, held) ||
 			k.where&rhcos != 0 && workers[s.node].Layout == lab.Kubeadm ||
-			k.where&notTheElder != 0 && s.node == elder {
+			k.where&notAlwaysOn != 0 && s.node == alwaysOn {
 			continue
 		}
 		if k.end != nil {
@@ -95,7 +95,7 @@ func planRound(random *rand.Rand, weighted []int, count int) []step {
 
 func newRandom(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
-func TestASeedGivesOnePlanThatHasEveryKindOfFault(t *testing.T) {
+func TestASeedDecidesOnePlanThatHasEveryKindOfFault(t *testing.T) {
 	planFor := func(seed uint64) []step { return planRound(newRandom(seed), weightedKinds(t, ""), 300) }
 	plan := planFor(7)
 	if !reflect.DeepEqual(plan, planFor(7)) || reflect.DeepEqual(plan, planFor(8)) {

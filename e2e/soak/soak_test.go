@@ -1,5 +1,5 @@
-// Package soak_test strikes a cluster with random faults that overlap, and
-// checks after each round that it has come right with no help.
+// Package soak_test injects random, overlapping faults into a cluster, and
+// checks after each round that it has recovered with no help.
 package soak_test
 
 import (
@@ -26,20 +26,20 @@ const (
 	faultsPerRound = 25
 	// recoveryLimit outlasts the agent's longest backoff and its gate together.
 	recoveryLimit = 5 * time.Minute
-	// calm is how long all must stay well, so that a moment between two steps of a rollout does not pass for its end.
-	calm = 2 * time.Second
+	// stableFor is how long all must stay healthy, so that a moment between two steps of a rollout does not pass for its end.
+	stableFor = 2 * time.Second
 )
 
 var workers = []lab.NodeSpec{
-	{Name: "elder", Layout: lab.RHCOS412},
+	{Name: "always-on", Layout: lab.RHCOS412},
 	{Name: "rhcos-412", Layout: lab.RHCOS412},
 	{Name: "rhcos-422", Layout: lab.RHCOS422},
 	{Name: "rhcos-423", Layout: lab.RHCOS423},
 	{Name: "kubeadm", Layout: lab.Kubeadm},
 }
 
-// elder is the worker whose agent is never restarted, so that a leak would show.
-const elder = 0
+// alwaysOn is the worker whose agent is never restarted, so that a leak would show.
+const alwaysOn = 0
 
 func TestMain(m *testing.M) {
 	labtest.Main(m, lab.Options{Nodes: append(slices.Clone(workers), lab.Master()), Product: true, NoAudit: true})
@@ -50,7 +50,7 @@ type campaign struct {
 	t           *testing.T
 	master      *labtest.Node
 	nodes       []*labtest.Node
-	own         []leaves // what each kubelet ran before any config
+	base        []leaves // what each kubelet ran before any config
 	lacksImages map[int]bool
 }
 
@@ -69,21 +69,21 @@ func TestNoMixOfFaultsCostsANode(t *testing.T) {
 	random, weighted := newRandom(*seed), weightedKinds(t, *without)
 	var footprints []footprint
 	for done := 0; done < *faults; done += faultsPerRound {
-		c.strike(planRound(random, weighted, min(faultsPerRound, *faults-done)), done)
+		c.inject(planRound(random, weighted, min(faultsPerRound, *faults-done)), done)
 		c.awaitRecovery(false)
 		if c.Kubectl("delete", "kubeletconfig", reservationConfig, "--ignore-not-found") != "" {
 			c.logf("the enforced reservation is deleted")
 			c.awaitRecovery(false)
 		}
-		footprints = append(footprints, c.measureElder())
+		footprints = append(footprints, c.measureAlwaysOn())
 	}
 
-	// Whatever has happened, the pool still takes a sound config.
+	// Whatever has happened, the pool still takes a valid config.
 	c.Kubectl("delete", "kubeletconfig", "policies", "--ignore-not-found")
 	c.apply("sizes", "maxPods: 99, systemReserved: {memory: 999Mi}")
 	c.awaitRecovery(true)
 	c.checkNoCrash()
-	c.checkNoGrowth(append(footprints, c.measureElder()))
+	c.checkNoGrowth(append(footprints, c.measureAlwaysOn()))
 }
 
 // newCampaign shortens the waits that would otherwise fill the campaign's time.
@@ -105,19 +105,19 @@ func newCampaign(t *testing.T) *campaign {
 	}
 	for _, node := range c.nodes {
 		node.Configz()
-		own, err := node.RawConfigz()
+		base, err := node.RawConfigz()
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.own = append(c.own, leaves{}.add("", own))
+		c.base = append(c.base, leaves{}.add("", base))
 	}
 	c.Kubectl("annotate", "--overwrite", "mcp", "worker", api.AnnotationSoak+"=1s", api.AnnotationMaxUnavailable+"=3")
 	c.Kubectl("create", "deployment", "workload", "--image="+lab.BusyboxImage, "--replicas=3")
 	return c
 }
 
-// strike carries out a round, and ends all its faults.
-func (c *campaign) strike(steps []step, earlier int) {
+// inject carries out a round, and ends all its faults.
+func (c *campaign) inject(steps []step, earlier int) {
 	for i, s := range steps {
 		c.logf("%3d %s: %s", earlier+i+1, s, kinds[s.kind].begin(c, s))
 		time.Sleep(s.pause)
@@ -132,28 +132,28 @@ func (c *campaign) strike(steps []step, earlier int) {
 
 func (c *campaign) awaitRecovery(mustBeUpdated bool) {
 	var outcome string
-	began, wellSince := time.Now(), time.Time{}
-	labtest.EventuallyWithin(c.t, recoveryLimit, "the cluster to come right", func() (err error) {
+	began, healthySince := time.Now(), time.Time{}
+	labtest.EventuallyWithin(c.t, recoveryLimit, "the cluster to recover", func() (err error) {
 		c.restoreImages()
-		outcome, err = c.judge()
+		outcome, err = c.check()
 		if err == nil && mustBeUpdated && outcome != updatedOutcome {
 			err = fmt.Errorf("the pool is %s", outcome)
 		}
-		if err != nil || wellSince.IsZero() {
-			wellSince = time.Now()
+		if err != nil || healthySince.IsZero() {
+			healthySince = time.Now()
 		}
-		if err == nil && time.Since(wellSince) < calm {
-			err = fmt.Errorf("all has been well for only %v", time.Since(wellSince))
+		if err == nil && time.Since(healthySince) < stableFor {
+			err = fmt.Errorf("the cluster has been healthy for only %v", time.Since(healthySince))
 		}
 		if err != nil {
 			time.Sleep(time.Second) // a verdict asks every kubelet, which is costly
 		}
 		return err
 	})
-	c.logf("all is well after %.0f s; the pool is %s", wellSince.Sub(began).Seconds(), outcome)
+	c.logf("the cluster is healthy after %.0f s; the pool is %s", healthySince.Sub(began).Seconds(), outcome)
 }
 
-// restoreImages plays the registry. It can do so only while a node's runtime is up.
+// restoreImages stands in for a registry. It can do so only while a node's runtime is up.
 func (c *campaign) restoreImages() {
 	for i := range c.lacksImages {
 		if c.nodes[i].Property("containerd", "ActiveState") == "active" && c.nodes[i].Raw.ImportImages(c.t.Context()) == nil {
@@ -170,14 +170,14 @@ func (c *campaign) logf(format string, args ...any) {
 
 type footprint struct{ pid, residentKB, anonymousKB, files int }
 
-func (c *campaign) measureElder() footprint {
+func (c *campaign) measureAlwaysOn() footprint {
 	var f footprint
-	out := c.nodes[elder].Sh(`pid=$(systemctl show --value --property MainPID kubelet-agent); echo $pid
+	out := c.nodes[alwaysOn].Sh(`pid=$(systemctl show --value --property MainPID kubelet-agent); echo $pid
 		awk '/^(VmRSS|RssAnon):/ { print $2 }' /proc/$pid/status; ls /proc/$pid/fd | wc -l`)
 	if _, err := fmt.Sscan(strings.ReplaceAll(out, "\n", " "), &f.pid, &f.residentKB, &f.anonymousKB, &f.files); err != nil {
 		c.t.Fatalf("reading the agent's size from %q: %v", out, err)
 	}
-	c.logf("the elder's agent: %.1f MB resident, %.1f MB anonymous, %d open files", float64(f.residentKB)/1024, float64(f.anonymousKB)/1024, f.files)
+	c.logf("the always-on node's agent: %.1f MB resident, %.1f MB anonymous, %d open files", float64(f.residentKB)/1024, float64(f.anonymousKB)/1024, f.files)
 	return f
 }
 
@@ -186,7 +186,7 @@ func (c *campaign) measureElder() footprint {
 func (c *campaign) checkNoGrowth(samples []footprint) {
 	const enoughSamples, tolerance = 6, 1.1
 	if first, last := samples[0], samples[len(samples)-1]; first.pid != last.pid {
-		c.t.Errorf("the elder's agent has been restarted: its PID was %d, and is %d", first.pid, last.pid)
+		c.t.Errorf("the always-on node's agent has been restarted: its PID was %d, and is %d", first.pid, last.pid)
 	}
 	if len(samples) < enoughSamples {
 		return

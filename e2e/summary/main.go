@@ -47,7 +47,7 @@ func main() {
 	}
 }
 
-// summarize reports whether all is well.
+// summarize reports whether every test passed or was skipped.
 func summarize(in io.Reader, out io.Writer, notRun []string) bool {
 	s := summary{out: out, output: map[key][]string{}, skipped: map[string][]string{}}
 	for lines := bufio.NewReader(in); ; {
@@ -91,7 +91,7 @@ func (s *summary) endTest(k key, action string) {
 		reason := skipReason(s.output[k])
 		s.skipped[reason] = append(s.skipped[reason], k.pkg)
 	case "fail":
-		s.failed = append(s.failed, k.pkg+" "+k.test+complaints(s.output[k]))
+		s.failed = append(s.failed, k.pkg+" "+k.test+lastMessages(s.output[k]))
 		fmt.Fprint(s.out, strings.Join(s.output[k], ""))
 	}
 	delete(s.output, k)
@@ -115,9 +115,9 @@ func (s *summary) endPackage(pkg string, e event) {
 
 var logPrefix = regexp.MustCompile(`^\s+\S+\.go:\d+: `)
 
-// complaints gives the opening of the last things that a failed test logged, for the reader of
+// lastMessages returns the first line of a failed test's last messages, for the reader of
 // a CI log's end: its whole output may be thousands of lines up.
-func complaints(output []string) string {
+func lastMessages(output []string) string {
 	const most, width = 6, 400
 	lines := slices.DeleteFunc(slices.Clone(output), func(line string) bool { return !logPrefix.MatchString(line) })
 	var b strings.Builder

@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// packedAt is the time of every archived file, so that equal programs give equal
+// packedAt is the time of every archived file, so that equal programs produce equal
 // archives. Zip has no earlier one.
 var packedAt = time.Date(1980, time.January, 1, 0, 0, 0, 0, time.UTC)
 

@@ -42,7 +42,7 @@ func must[T any](value T, err error) T {
 }
 
 // smallRelease packs the real manifests and spec with programs that only name
-// themselves, which spares the cross-compiling.
+// themselves, which avoids the cross-compiling.
 func smallRelease(t *testing.T, platforms ...string) release {
 	t.Helper()
 	testtool.Require(t, "rpmbuild")

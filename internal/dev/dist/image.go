@@ -15,7 +15,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 )
 
-// tag is the version, less the one character of a version that a tag cannot hold.
+// tag is the version, without the one character of a version that a tag cannot hold.
 func (r release) tag() string { return strings.ReplaceAll(r.version, "+", "_") }
 
 // localImage is the image's name once a node has imported the archive.
@@ -37,7 +37,7 @@ func (r release) writeImage() (v1.ImageIndex, error) {
 	return index, image.WriteIndex(file, r.localImage(), index)
 }
 
-// parseTarget wants the registry named: a slip must not publish to Docker Hub.
+// parseTarget requires a registry in the name, so that a mistake cannot publish to Docker Hub.
 func (r release) parseTarget(target string) (name.Tag, error) {
 	tag, err := name.NewTag(target, name.WithDefaultRegistry(""), name.WithDefaultTag(r.tag()))
 	if err != nil || tag.RegistryStr() == "" {

@@ -21,7 +21,7 @@ import (
 type release struct {
 	version string
 	source  string // the checkout
-	// programs has a folder OS-ARCH for each platform.
+	// programs has a directory OS-ARCH for each platform.
 	programs  string
 	platforms []string // as OS/ARCH
 	out       string
@@ -36,8 +36,8 @@ func main() {
 	)
 	cmd := &cobra.Command{Use: "dist OS/ARCH...", Args: cobra.MinimumNArgs(1)}
 	cmd.Flags().StringVar(&r.version, "version", "devel", "the release's version")
-	cmd.Flags().StringVar(&r.programs, "programs", "bin", "folder with a folder OS-ARCH of programs for each platform")
-	cmd.Flags().StringVar(&r.out, "out", "dist", "folder to write to")
+	cmd.Flags().StringVar(&r.programs, "programs", "bin", "directory with a directory OS-ARCH of programs for each platform")
+	cmd.Flags().StringVar(&r.out, "out", "dist", "directory to write to")
 	cmd.Flags().StringVar(&target, "push", "", "push the image as this REGISTRY/REPOSITORY[:TAG], and pin the manifests to it")
 	cmd.Flags().BoolVar(&rpmOnly, "rpm-only", false, "build only the RPMs")
 	cmd.RunE = func(cmd *cobra.Command, platforms []string) error {

@@ -13,7 +13,7 @@ import (
 )
 
 // writeManifests writes each overlay as one file that runs the given image, and
-// the component that users may lay on top.
+// the component that users may overlay.
 func (r release) writeManifests(reference string) error {
 	for _, overlay := range []string{"standalone", "openshift"} {
 		manifests, err := kustomize(filepath.Join(r.source, "deploy", overlay))

@@ -70,7 +70,7 @@ func (r release) writeRPM(ctx context.Context, arch string) error {
 // the release, its pre-release, and the commits since.
 var describedVersion = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)(?:-(.+?))??(?:-(\d+-g[0-9a-f]+))?([-+]dirty)?$`)
 
-// rpmVersion gives a version that rpm sorts as the tags are sorted: a pre-release
+// rpmVersion returns a version that rpm sorts as the tags are sorted: a pre-release
 // before its release, later commits after it, and an untagged build before all.
 func rpmVersion(version string) string {
 	dotted := strings.NewReplacer("-", ".", "+", ".").Replace

@@ -22,7 +22,7 @@ type FS struct {
 	// "rename", "remove" or "sync"). An error from it is the operation's result.
 	Before func(op, path string) error
 
-	// live and durable are the folder entries that were touched, as processes see
+	// live and durable are the directory entries that were touched, as processes see
 	// them and as the disk holds them. A nil inode is an absent entry.
 	live, durable map[string]*inode
 }
@@ -83,7 +83,7 @@ func (f *FS) Remove(path string) error {
 	return nil
 }
 
-// Sync implements [files.FS]. It only takes note: the real disk is left alone.
+// Sync implements [files.FS]. It only records the call, and does not sync the real disk.
 func (f *FS) Sync(path string) error {
 	return f.do("sync", func() (err error) {
 		switch node := f.live[path]; {
@@ -127,7 +127,7 @@ func (f *FS) track(path string) {
 	}
 	var node *inode
 	if err == nil {
-		content, _ := os.ReadFile(path) // a folder has none
+		content, _ := os.ReadFile(path) // a directory has none
 		node = &inode{mode: info.Mode(), synced: content}
 	}
 	f.live[path], f.durable[path] = node, node
@@ -140,7 +140,7 @@ func (f *FS) PowerCut(loss Loss) error {
 		entries = f.live
 	}
 	f.live, f.durable = nil, nil
-	for _, path := range slices.Sorted(maps.Keys(entries)) { // a folder before its entries
+	for _, path := range slices.Sorted(maps.Keys(entries)) { // a directory before its entries
 		var err error
 		switch node := entries[path]; {
 		case node == nil:
@@ -150,7 +150,7 @@ func (f *FS) PowerCut(loss Loss) error {
 		default:
 			err = os.WriteFile(path, node.synced, node.mode.Perm())
 		}
-		// An entry is lost with its folder, and a folder that is there may stay.
+		// An entry is lost with its directory, and a directory that is there may stay.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 			return err
 		}

@@ -1,5 +1,5 @@
 // Package image builds container images from static programs, with no
-// container engine. The same files always give the same digest. It imports
+// container engine. The same files always produce the same digest. It imports
 // nothing else of this module.
 package image
 
@@ -116,7 +116,7 @@ func (s Spec) writeFiles(w *tarWriter) error {
 	return w.Close()
 }
 
-// tarWriter writes each entry once, after its folders, with no owner or time.
+// tarWriter writes each entry once, after its directories, with no owner or time.
 type tarWriter struct {
 	*tar.Writer
 	written map[string]bool

@@ -8,13 +8,13 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
-// patience bounds every wait. Most take a second or two; this allows for a
+// awaitTimeout bounds every wait. Most take a second or two; this allows for a
 // machine that is running several labs and a compiler.
-const patience = 4 * time.Minute
+const awaitTimeout = 4 * time.Minute
 
 // Await repeats check until it passes, or four minutes have.
 func Await(ctx context.Context, what string, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	for began := time.Now(); ; {
 		err := check()

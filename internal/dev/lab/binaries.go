@@ -26,7 +26,7 @@ var (
 	validVersion       = regexp.MustCompile(`^1\.\d+\.\d+$`)
 )
 
-// binaryDir is K8S_BIN if that holds this version, else a folder of the cache.
+// binaryDir is K8S_BIN if that holds this version, else a directory of the cache.
 func binaryDir(version string) string {
 	if dir := os.Getenv("K8S_BIN"); dir != "" {
 		if out, err := Output(exec.Command(filepath.Join(dir, "kubelet"), "--version")); err == nil &&
@@ -58,7 +58,7 @@ func (l *Lab) fetchBinaries(ctx context.Context, version string) error {
 		}
 		l.sayf("downloading Kubernetes %s and etcd from their projects into %s (once)", version, cacheDir())
 		if err := official.fetch(ctx, version, dir); err != nil {
-			return fmt.Errorf("cannot get Kubernetes %s; you can put %s in a folder and name it in K8S_BIN: %w",
+			return fmt.Errorf("cannot get Kubernetes %s; you can put %s in a directory and name it in K8S_BIN: %w",
 				version, strings.Join(allPrograms, ", "), errors.Join(condaErr, err))
 		}
 		return nil
@@ -94,7 +94,7 @@ func fetchFromConda(ctx context.Context, version, dir string) error {
 	return nil
 }
 
-// downloads names the folders in which two projects publish their releases.
+// downloads names the directories in which two projects publish their releases.
 type downloads struct{ kubernetes, etcd string }
 
 var official = downloads{"https://dl.k8s.io/release", "https://github.com/etcd-io/etcd/releases/download"}

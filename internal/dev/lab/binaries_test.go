@@ -19,7 +19,7 @@ import (
 	"testing"
 )
 
-// releases gives the files of both projects by their paths on a server.
+// releases returns the files of both projects by their paths on a server.
 func releases(t *testing.T) map[string]string {
 	t.Helper()
 	served := map[string]string{}

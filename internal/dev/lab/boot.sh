@@ -4,7 +4,7 @@
 
 for cgroup; do echo $$ >"$cgroup/cgroup.procs"; done
 
-# nspawn keeps locks and shared folders in /run; the host's is not to see them.
+# nspawn keeps locks and shared directories in /run; the host's is not to see them.
 mount -t tmpfs tmpfs /run
 
 # nobarrier: a write is safe from a power cut once it has reached disk.img, so

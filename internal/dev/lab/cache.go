@@ -18,8 +18,8 @@ func lockCache() (unlock func(), err error) {
 	return files.Lock(cacheDir())
 }
 
-// cached has fill make the folder dir, unless it exists. The folder appears
-// whole or not at all, and labs that start together make it once.
+// cached calls fill to create dir, unless it exists. The directory appears
+// complete or not at all, and labs that start together make it once.
 func cached(dir string, fill func(dir string) error) error {
 	exists := func() bool { _, err := os.Stat(dir); return err == nil }
 	if exists() {

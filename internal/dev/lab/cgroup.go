@@ -16,7 +16,7 @@ import (
 
 const cgroupRoot = "/sys/fs/cgroup"
 
-// ownCgroups turns /proc/self/cgroup into this process's folder in each hierarchy.
+// ownCgroups turns /proc/self/cgroup into this process's directory in each hierarchy.
 func ownCgroups(membership string) []string {
 	lines := strings.Fields(membership)
 	var dirs []string
@@ -56,8 +56,8 @@ func planConfinement(name string) (confinement, error) {
 }
 
 // planUnified is for cgroup v2, where a cgroup that holds processes, as the
-// caller's does, cannot hand controllers to a child. The host's systemd gives
-// out a scope that can, and removes it when it is empty. Without systemd the
+// caller's does, cannot hand controllers to a child. The host's systemd
+// provides a scope that can, and removes it when it is empty. Without systemd the
 // node goes below the nearest cgroup that hands them out already.
 func planUnified(name string) (confinement, error) {
 	if _, err := os.Stat("/run/systemd/system"); err == nil {

@@ -40,7 +40,7 @@ func CheckHost() error {
 	return nil
 }
 
-// checkInotify gives advice, as a few nodes fit within any usual limit. Past it,
+// checkInotify returns advice, as a few nodes fit within any usual limit. Past it,
 // systemd and kubelet fail in ways that name no cause.
 func checkInotify() error {
 	const enough = 512
@@ -63,7 +63,7 @@ var hostTools = []struct{ program, debian string }{
 	{"unshare", "util-linux"},
 }
 
-// debianKeyring vouches for the nodes' packages. Ubuntu does not come with it.
+// debianKeyring verifies the nodes' packages. Ubuntu does not come with it.
 const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 // Prepare installs the host's tools, and fills the cache for these versions of

@@ -69,7 +69,7 @@ func TestAProcessThatHasTakenOverARecordedPIDIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestANameCannotLeadOutOfTheLabsFolder(t *testing.T) {
+func TestANameCannotLeadOutOfTheLabsDirectory(t *testing.T) {
 	for _, name := range []string{"", ".", "..", "a/b", "Upper", "-a", strings.Repeat("a", 51)} {
 		if checkName("lab", name) == nil {
 			t.Errorf("%q is accepted", name)

@@ -4,7 +4,7 @@
 //
 // Every namespace, mount and loop device of a lab belongs to one of its
 // processes and goes when that process does. What remains (cgroups and a
-// folder) is recorded in the folder, so [Down] needs nothing else after a crash.
+// directory) is recorded in the directory, so [Down] needs nothing else after a crash.
 //
 // Only cmd/lab and tests may import it.
 package lab
@@ -32,7 +32,7 @@ const DefaultKubernetes = "1.34.3"
 // OldestKubernetes is the version in OpenShift 4.12, the oldest that is tested.
 const OldestKubernetes = "1.25.3"
 
-// Options describes a lab. The zero value gives only etcd and an API server.
+// Options describes a lab. The zero value starts only etcd and an API server.
 type Options struct {
 	// Kubernetes is the control plane's version, and the default for nodes.
 	Kubernetes string `json:"kubernetes"`
@@ -44,7 +44,7 @@ type Options struct {
 	OpenShift bool `json:"openshift"`
 	// Product installs kubelet-agent from deploy/.
 	Product bool `json:"product"`
-	// NoAudit spares a benchmark the cost of the log behind [Lab.Writes].
+	// NoAudit turns off the log behind [Lab.Writes], which a benchmark should not pay for.
 	NoAudit bool `json:"noAudit"`
 }
 
@@ -139,7 +139,7 @@ func (l *Lab) start(ctx context.Context) error {
 			return err
 		}
 	}
-	return writeJSON(l.path("lab.json"), l.Options) // last: it marks the lab as whole
+	return writeJSON(l.path("lab.json"), l.Options) // This comes last, because it marks the lab as complete.
 }
 
 func (l *Lab) addNodes(ctx context.Context) error {

@@ -83,7 +83,7 @@ func renderLayout(name string, data layoutData) (map[string][]byte, error) {
 	return content, nil
 }
 
-// files gives what the node's disk holds besides the Debian system, by path.
+// files returns what the node's disk holds besides the Debian system, by path.
 func (n *Node) files() (map[string][]byte, error) {
 	l := n.lab
 	certificate, certificateErr := n.ClientCertificate(Validity{})
@@ -110,7 +110,7 @@ func (n *Node) files() (map[string][]byte, error) {
 	return content, nil
 }
 
-// ClientCertificate gives new credentials for the node's kubelet.
+// ClientCertificate returns new credentials for the node's kubelet.
 func (n *Node) ClientCertificate(validity Validity) ([]byte, error) {
 	return n.lab.ClientCertificate("system:node:"+n.Name, []string{nodesGroup}, validity)
 }

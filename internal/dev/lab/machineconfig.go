@@ -72,7 +72,7 @@ func renderedMachineConfig(role string, layout map[string][]byte) ([]byte, error
 	return json.Marshal(mc)
 }
 
-// MCOFiles gives the paths that the content of [MCOCurrentConfig] names.
+// MCOFiles returns the paths that the content of [MCOCurrentConfig] names.
 func MCOFiles(currentConfig []byte) ([]string, error) {
 	var mc machineConfig
 	if err := json.Unmarshal(currentConfig, &mc); err != nil {

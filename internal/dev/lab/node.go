@@ -47,7 +47,7 @@ type NodeSpec struct {
 	// AlwaysAllow makes kubelet serve /configz without asking the API server for
 	// authorization. It is for tests that read /configz during an outage.
 	AlwaysAllow bool `json:"alwaysAllow"`
-	// ControlPlane gives the node a master's labels and taint. The control
+	// ControlPlane sets a master's labels and taint on the node. The control
 	// plane itself runs on no node.
 	ControlPlane bool              `json:"controlPlane"`
 	Labels       map[string]string `json:"labels"`
@@ -133,7 +133,7 @@ func (l *Lab) AddNode(ctx context.Context, spec NodeSpec) (*Node, error) {
 	return n, nil
 }
 
-// reserveNode gives the node a name and addresses that no other has.
+// reserveNode assigns a name and addresses that no other node has.
 func (l *Lab) reserveNode(spec NodeSpec) (*Node, error) {
 	unlock, err := files.Lock(l.dir)
 	if err != nil {
@@ -191,7 +191,7 @@ func (n *Node) create(ctx context.Context) error {
 	return nil
 }
 
-// ImportImages gives the node's runtime busybox and, unless the lab is bare, the product.
+// ImportImages imports busybox into the node's runtime, and the product unless the lab is bare.
 func (n *Node) ImportImages(ctx context.Context) error {
 	if err := n.ImportImage(ctx, filepath.Join(rootfsDir(), "busybox.tar")); err != nil {
 		return err
@@ -202,7 +202,7 @@ func (n *Node) ImportImages(ctx context.Context) error {
 	return n.ImportImage(ctx, n.lab.productImage())
 }
 
-// ImportImage gives the node's runtime the images in an archive on the host.
+// ImportImage imports an archive on the host into the node's runtime.
 func (n *Node) ImportImage(ctx context.Context, archive string) error {
 	f, err := os.Open(archive)
 	if err != nil {
@@ -214,7 +214,7 @@ func (n *Node) ImportImage(ctx context.Context, archive string) error {
 	return run(cmd)
 }
 
-// register creates the Node, with what a kubelet may not give itself.
+// register creates the Node, with the labels and taints that a kubelet may not set.
 func (n *Node) register(ctx context.Context) error {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{}},
@@ -227,7 +227,7 @@ func (n *Node) register(ctx context.Context) error {
 		}
 		node.Spec.Taints = []corev1.Taint{{Key: rolePrefix + role, Effect: corev1.TaintEffectNoSchedule}}
 	}
-	if n.ControlPlane || n.Layout != Kubeadm { // kubeadm gives its workers no role
+	if n.ControlPlane || n.Layout != Kubeadm { // kubeadm returns its workers no role
 		node.Labels[rolePrefix+role] = ""
 	}
 	maps.Copy(node.Labels, n.Labels)

@@ -42,7 +42,7 @@ func loadAuthority(path string) (*authority, error) {
 	return &authority{pair.Leaf, pair.PrivateKey}, nil
 }
 
-// issue gives a certificate and its new key, as PEM. The zero authority gives a
+// issue returns a certificate and its new key, as PEM. The zero authority returns a
 // self-signed one.
 func (a authority) issue(template x509.Certificate, validity Validity) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -74,8 +74,8 @@ func encodePEM(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }
 
-// ClientCertificate gives a certificate, followed by its key, with which the API
-// server takes its bearer for that user.
+// ClientCertificate returns a certificate, followed by its key, with which the API
+// server authenticates that user.
 func (l *Lab) ClientCertificate(user string, groups []string, validity Validity) ([]byte, error) {
 	return l.authority.issue(x509.Certificate{
 		Subject:     pkix.Name{CommonName: user, Organization: groups},
@@ -128,7 +128,7 @@ func (l *Lab) kubeconfig(user clientcmdapi.AuthInfo) ([]byte, error) {
 // Kubeconfig is the path of an administrator's kubeconfig, for programs in the lab's network.
 func (l *Lab) Kubeconfig() string { return l.path("admin.kubeconfig") }
 
-// RESTConfig gives an administrator's access, with no rate limit.
+// RESTConfig returns an administrator's access, with no rate limit.
 func (l *Lab) RESTConfig() (*rest.Config, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", l.Kubeconfig())
 	if err != nil {

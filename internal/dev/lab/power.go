@@ -91,7 +91,7 @@ func (n *Node) recordSystemd() error {
 	return errors.New("it has not started")
 }
 
-// PowerOff shuts the node down in good order, or waits for a shutdown under way.
+// PowerOff shuts the node down cleanly, or waits for a shutdown under way.
 func (n *Node) PowerOff(ctx context.Context) error {
 	if err := n.systemd().signal(powerOffSignal); err != nil {
 		return err
@@ -143,14 +143,14 @@ func (n *Node) checkIsOwnDisk(dir *os.File) error {
 	if err := unix.Fstat(int(dir.Fd()), &stat); err != nil {
 		return err
 	}
-	if !n.backs(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev))) {
+	if !n.isDisk(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev))) {
 		return errors.New("its root is not on its own disk")
 	}
 	return nil
 }
 
-// backs reports whether the block device, named by its folder in /sys, is the node's disk.
-func (n *Node) backs(device string) bool {
+// isDisk reports whether the block device, named by its directory in /sys, is the node's disk.
+func (n *Node) isDisk(device string) bool {
 	backing, err := os.ReadFile(filepath.Join(device, "loop", "backing_file"))
 	if err != nil {
 		return false
@@ -174,7 +174,7 @@ func (n *Node) release() error {
 	_ = run(n.lab.Command(context.Background(), "ip", "link", "delete", n.hostLink()))
 	return Await(context.Background(), "the disk of "+n.Name+" to be released", func() error {
 		devices, err := filepath.Glob("/sys/block/loop*")
-		if i := slices.IndexFunc(devices, n.backs); i >= 0 {
+		if i := slices.IndexFunc(devices, n.isDisk); i >= 0 {
 			return errors.New(filepath.Base(devices[i]) + " still holds it")
 		}
 		return err

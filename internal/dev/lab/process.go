@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// process is the path, less its extension, of the record and the log of a
+// process is the path, without its extension, of the record and the log of a
 // process that outlives the command that started it.
 type process string
 
@@ -36,7 +36,7 @@ func identify(pid int) (identity, bool) {
 	return identity{pid, fields[startedField], string(boot)}, err == nil
 }
 
-// statFields gives the fields of /proc/PID/stat that follow the command's name.
+// statFields returns the fields of /proc/PID/stat that follow the command's name.
 func statFields(pid int) []string {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
@@ -95,7 +95,7 @@ func (p process) record(pid int) error {
 	return writeJSON(string(p)+".pid", id)
 }
 
-// pid gives 0 unless the process is running.
+// pid returns 0 unless the process is running.
 func (p process) pid() int {
 	var recorded identity
 	if readJSON(string(p)+".pid", &recorded) != nil {
@@ -157,7 +157,7 @@ func lastLines(text []byte) string {
 	return strings.Join(lines[max(0, len(lines)-count):], "\n")
 }
 
-// Output runs cmd and gives its standard output. An error wraps the exit status
+// Output runs cmd and returns its standard output. An error wraps the exit status
 // and quotes the end of the standard error.
 func Output(cmd *exec.Cmd) (string, error) {
 	var stdout, stderr bytes.Buffer

@@ -20,7 +20,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/version"
 )
 
-// Checkout finds the root of the source tree, from the working folder or else
+// Checkout finds the root of the source tree, from the working directory or else
 // from where this program lies.
 func Checkout() (string, error) {
 	for _, find := range []func() (string, error){os.Getwd, os.Executable} {
@@ -34,7 +34,7 @@ func Checkout() (string, error) {
 	return "", errors.New("this needs kubelet-agent's source: run it inside a checkout")
 }
 
-// programDir holds the product's programs. LAB_PROGRAMS names a folder in which
+// programDir holds the product's programs. LAB_PROGRAMS names a directory in which
 // they have been built already.
 func programDir() (dir string, built bool, err error) {
 	if dir := os.Getenv("LAB_PROGRAMS"); dir != "" {
@@ -45,7 +45,7 @@ func programDir() (dir string, built bool, err error) {
 	return filepath.Join(checkout, "bin", "unstamped"), false, err
 }
 
-// Programs brings the named programs of cmd/ up to date, and gives their folder.
+// Programs brings the named programs of cmd/ up to date, and returns their directory.
 func Programs(ctx context.Context, progress io.Writer, programs ...string) (string, error) {
 	dir, built, err := programDir()
 	if built || err != nil {
@@ -82,7 +82,7 @@ func (l *Lab) writeProductImage() error {
 	return image.WriteArchive(l.productImage(), image.Name, image.Product(dir, runtime.GOARCH, version.String()))
 }
 
-// Overlay is the folder of deploy/ that suits this lab.
+// Overlay is the directory of deploy/ that suits this lab.
 func (l *Lab) Overlay() (string, error) {
 	checkout, err := Checkout()
 	if l.Options.OpenShift {

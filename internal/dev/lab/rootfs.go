@@ -85,7 +85,7 @@ func writeBusyboxImage(ctx context.Context, dir string) error {
 	})
 }
 
-// writeFile makes the folders on the way, and makes a script executable.
+// writeFile makes the directories on the way, and makes a script executable.
 func writeFile(path string, data []byte) error {
 	mode := os.FileMode(0o644)
 	if strings.HasPrefix(string(data), "#!") {

@@ -1,7 +1,7 @@
 rule_files: [rules.yaml]
 evaluation_interval: 1m
 tests:
-  - name: a sound fleet, and a node that healed within minutes, raise nothing
+  - name: a healthy fleet, and a node that healed within minutes, raise nothing
     interval: 1m
     input_series:
       - {series: 'up{job="kubelet-agent-metrics"}', values: 1x200}

@@ -21,14 +21,15 @@ const (
 	culprit = "nodeip-configuration.service"
 )
 
-type story struct{ *lab.Lab }
+// demo runs the steps of the demonstration in a lab.
+type demo struct{ *lab.Lab }
 
-func (s story) play(ctx context.Context) error {
+func (d demo) play(ctx context.Context) error {
 	checkout, err := lab.Checkout()
 	if err != nil {
 		return err
 	}
-	node, err := s.Node(victim)
+	node, err := d.Node(victim)
 	if err != nil {
 		return err
 	}
@@ -37,16 +38,16 @@ func (s story) play(ctx context.Context) error {
 		return err
 	}
 	say := func(text string) func() error { return func() error { heading(text); return nil } }
-	kubectl := func(args ...string) func() error { return func() error { return s.kubectl(ctx, args...) } }
-	pool := func(condition string) func() error { return func() error { return s.showPoolWhen(ctx, condition) } }
-	reservation := func() error { return s.showReservation(ctx) }
+	kubectl := func(args ...string) func() error { return func() error { return d.kubectl(ctx, args...) } }
+	pool := func(condition string) func() error { return func() error { return d.showPoolWhen(ctx, condition) } }
+	reservation := func() error { return d.showReservation(ctx) }
 
 	for _, step := range []func() error{
 		func() error { return os.Chdir(checkout) },
-		func() error { return s.awaitPool(ctx, "Updated") },
+		func() error { return d.awaitPool(ctx, "Updated") },
 		reservation,
 
-		say("Reserving a whole core on every worker. One goes first, and must stay well (for 5 s here, 30 s by default)"),
+		say("Reserving a whole core on every worker. One goes first, and must stay healthy (for 5 s here, 30 s by default)"),
 		func() error { return show("cat "+example, string(config), nil) },
 		kubectl("annotate", "mcp", "worker", api.AnnotationSoak+"=5s"),
 		kubectl("apply", "-f", example),
@@ -55,7 +56,7 @@ func (s story) play(ctx context.Context) error {
 		reservation,
 
 		say("Rebooting " + victim + ". This time " + culprit + ", which kubelet needs, fails once"),
-		func() error { return s.rebootIntoFailure(ctx, node) },
+		func() error { return d.rebootIntoFailure(ctx, node) },
 
 		say("systemd has given up on kubelet, and never tries again"),
 		func() error {
@@ -63,7 +64,7 @@ func (s story) play(ctx context.Context) error {
 		},
 
 		say("The agent has found out why, and brought kubelet back"),
-		func() error { return s.awaitRecoveryEvent(ctx) },
+		func() error { return d.awaitRecoveryEvent(ctx) },
 		func() error {
 			return onNode(ctx, node, "journalctl -b -o short-precise --no-hostname -t kubelet-agent")
 		},
@@ -84,8 +85,8 @@ func show(command, output string, err error) error {
 	return err
 }
 
-func (s story) kubectl(ctx context.Context, args ...string) error {
-	out, err := lab.Output(s.Kubectl(ctx, args...))
+func (d demo) kubectl(ctx context.Context, args ...string) error {
+	out, err := lab.Output(d.Kubectl(ctx, args...))
 	return show("kubectl "+strings.Join(args, " "), out, err)
 }
 
@@ -95,24 +96,24 @@ func onNode(ctx context.Context, node *lab.Node, script string) error {
 	return err
 }
 
-func (s story) awaitPool(ctx context.Context, condition string) error {
+func (d demo) awaitPool(ctx context.Context, condition string) error {
 	return lab.Await(ctx, "the pool to be "+condition, func() error {
-		_, err := lab.Output(s.Kubectl(ctx, "wait", "mcp", "worker", "--for=condition="+condition))
+		_, err := lab.Output(d.Kubectl(ctx, "wait", "mcp", "worker", "--for=condition="+condition))
 		return err
 	})
 }
 
-func (s story) showPoolWhen(ctx context.Context, condition string) error {
-	if err := s.awaitPool(ctx, condition); err != nil {
+func (d demo) showPoolWhen(ctx context.Context, condition string) error {
+	if err := d.awaitPool(ctx, condition); err != nil {
 		return err
 	}
-	return s.kubectl(ctx, "get", "mcp", "worker")
+	return d.kubectl(ctx, "get", "mcp", "worker")
 }
 
 // showReservation asks the running kubelet.
-func (s story) showReservation(ctx context.Context) error {
+func (d demo) showReservation(ctx context.Context) error {
 	path := "/api/v1/nodes/" + victim + "/proxy/configz"
-	body, err := s.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(ctx)
+	body, err := d.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(ctx)
 	if err != nil {
 		return err
 	}
@@ -124,7 +125,7 @@ func (s story) showReservation(ctx context.Context) error {
 	return err
 }
 
-func (story) rebootIntoFailure(ctx context.Context, node *lab.Node) error {
+func (demo) rebootIntoFailure(ctx context.Context, node *lab.Node) error {
 	if err := errors.Join(node.SetFault(ctx, culprit, lab.FailOnce), node.PowerOff(ctx)); err != nil {
 		return err
 	}
@@ -134,10 +135,10 @@ func (story) rebootIntoFailure(ctx context.Context, node *lab.Node) error {
 	return node.WaitReady(ctx)
 }
 
-func (s story) awaitRecoveryEvent(ctx context.Context) error {
+func (d demo) awaitRecoveryEvent(ctx context.Context) error {
 	args := []string{"get", "events", "--field-selector", "reason=" + string(api.CodeKubeletRecovered)}
 	err := lab.Await(ctx, "the agent's Event", func() error {
-		out, err := lab.Output(s.Kubectl(ctx, args...))
+		out, err := lab.Output(d.Kubectl(ctx, args...))
 		if err == nil && out == "" {
 			err = errors.New("there is none")
 		}
@@ -146,7 +147,7 @@ func (s story) awaitRecoveryEvent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.kubectl(ctx, args...)
+	return d.kubectl(ctx, args...)
 }
 
 // showDowntime takes both moments from systemd, by the same clock.

@@ -59,24 +59,24 @@ func get[T any](c *campaign, path string) (object T, err error) {
 	return object, err
 }
 
-// judge says what is still wrong with the cluster. If nothing is, it says how the pool has ended.
-func (c *campaign) judge() (outcome string, err error) {
+// check returns what is still wrong with the cluster. If nothing is, it returns how the pool's rollout has ended.
+func (c *campaign) check() (outcome string, err error) {
 	var states []api.NodeState
 	var errs []error
 	for i, node := range c.nodes {
 		object := node.Object()
 		states = append(states, api.ReadNodeState(object.Annotations))
-		if err := c.judgeNode(node, object, c.own[i]); err != nil {
+		if err := c.checkNode(node, object, c.base[i]); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", node.Name, err))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return "", err
 	}
-	return c.judgePool(states)
+	return c.checkPool(states)
 }
 
-func (c *campaign) judgeNode(node *labtest.Node, object *corev1.Node, own leaves) error {
+func (c *campaign) checkNode(node *labtest.Node, object *corev1.Node, base leaves) error {
 	state := api.ReadNodeState(object.Annotations)
 	boot, err := node.Raw.BootID(c.t.Context())
 	switch {
@@ -104,16 +104,16 @@ func (c *campaign) judgeNode(node *labtest.Node, object *corev1.Node, own leaves
 	if err != nil {
 		return err
 	}
-	want := maps.Clone(own)
+	want := maps.Clone(base)
 	maps.Copy(want, claimed)
 	if diff := cmp.Diff(want, leaves{}.add("", running)); diff != "" {
 		return fmt.Errorf("kubelet does not run %s (-claimed +running):\n%s", state.Current, diff)
 	}
-	return judgeLimits(node, running)
+	return checkLimits(node, running)
 }
 
-// judgeLimits checks that the kernel limits /system.slice just as kubelet's config says.
-func judgeLimits(node *labtest.Node, running json.RawMessage) error {
+// checkLimits checks that the kernel limits /system.slice just as kubelet's config says.
+func checkLimits(node *labtest.Node, running json.RawMessage) error {
 	var config struct {
 		EnforceNodeAllocatable []string
 		SystemReserved         corev1.ResourceList
@@ -144,8 +144,8 @@ func (c *campaign) revision(name string) (leaves, error) {
 	return leaves{}.add("", revision.KubeletConfig), err
 }
 
-// judgePool holds the pool's status against the nodes and the configs themselves.
-func (c *campaign) judgePool(states []api.NodeState) (outcome string, err error) {
+// checkPool compares the pool's status with the nodes and the configs themselves.
+func (c *campaign) checkPool(states []api.NodeState) (outcome string, err error) {
 	p, err := get[pool](c, "machineconfigpools/worker")
 	if err != nil {
 		return "", err
@@ -180,12 +180,12 @@ func (c *campaign) judgePool(states []api.NodeState) (outcome string, err error)
 	if !saysUpdated || updated < len(states) || p.Status.Configuration.Name != target {
 		return "", fmt.Errorf("%d nodes are updated, and the pool has not ended: %+v", updated, p.Status)
 	}
-	return updatedOutcome, c.judgeTarget(target)
+	return updatedOutcome, c.checkTarget(target)
 }
 
 const updatedOutcome = "Updated"
 
-func (c *campaign) judgeTarget(target string) error {
+func (c *campaign) checkTarget(target string) error {
 	configs, err := get[struct {
 		Items []struct {
 			Spec struct{ KubeletConfig json.RawMessage }
@@ -205,7 +205,7 @@ func (c *campaign) judgeTarget(target string) error {
 	return err
 }
 
-// checkNoCrash fails if an agent has ever ended but by the campaign's own hand.
+// checkNoCrash fails if an agent has ever ended without the campaign killing it.
 func (c *campaign) checkNoCrash() {
 	for _, node := range c.nodes {
 		for line := range strings.Lines(node.Journal("--unit=kubelet-agent")) {
