@@ -43,7 +43,7 @@ func (p proposal) findings() resource.Findings {
 			}
 		}
 		if inFiles && verdict.Pools == nil && config.Selector != nil {
-			findings = append(findings, unselected(config, verdict))
+			findings = append(findings, unselected(config, verdict.Unselected))
 		}
 	}
 	return findings

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -69,10 +70,10 @@ worker are known; give any other, or one with more labels, among the files.`,
 }
 
 func render(files pool.Cluster, name string) (pool.Rendering, resource.Findings) {
-	verdicts := files.Review()
+	reviews := reviewOffline(files)
 	var rendering pool.Rendering
 	if name == "" {
-		rendering = files.RenderTogether(commonPool(verdicts))
+		rendering = files.RenderTogether(commonPool(reviews))
 	} else {
 		rendering = files.Render(name)
 	}
@@ -81,7 +82,7 @@ func render(files pool.Cluster, name string) (pool.Rendering, resource.Findings)
 		problems[p.Source] = append(problems[p.Source], p)
 	}
 	var findings resource.Findings
-	for i, config := range files.Configs {
+	for _, config := range files.Configs {
 		findings = append(findings, locate(config, problems[config.Source()])...)
 		if files.Operated(config) {
 			findings = append(findings, config.Locate(kubeletconfig.Problem{
@@ -89,8 +90,8 @@ func render(files pool.Cluster, name string) (pool.Rendering, resource.Findings)
 				Message: "the Machine Config Operator applies this, so it is no part of the revision",
 			}))
 		}
-		if name != "" && verdicts[i].Pools == nil && config.Selector != nil {
-			findings = append(findings, unselected(config, verdicts[i]))
+		if review := reviews[config.Source()]; name != "" && review.pools == 0 && config.Selector != nil {
+			findings = append(findings, unselected(config, review.unselected))
 		}
 	}
 	return rendering, findings
@@ -98,12 +99,16 @@ func render(files pool.Cluster, name string) (pool.Rendering, resource.Findings)
 
 // commonPool names the one pool that all the configs reach, if there is one, so
 // that the revision has the name that it will have in the cluster.
-func commonPool(verdicts []pool.Verdict) string {
-	differs := func(v pool.Verdict) bool { return len(v.Pools) != 1 || !slices.Equal(v.Pools, verdicts[0].Pools) }
-	if len(verdicts) == 0 || slices.ContainsFunc(verdicts, differs) {
-		return "all"
+func commonPool(reviews map[string]*configReview) string {
+	const noCommonPool = "all"
+	var common string
+	for _, review := range reviews {
+		if review.pools != 1 || common != "" && common != review.lastPool {
+			return noCommonPool
+		}
+		common = review.lastPool
 	}
-	return verdicts[0].Pools[0]
+	return cmp.Or(common, noCommonPool)
 }
 
 func newRendered(r pool.Rendering) (rendered, error) {

@@ -78,17 +78,18 @@ func between(set manifest.Set, openShift bool) resource.Findings {
 	set.Configs = slices.DeleteFunc(slices.Clone(set.Configs), func(c resource.Config) bool { return !named(c) })
 
 	alike := map[string][]resource.Config{}
-	for i, verdict := range offline(set, openShift).Review() {
-		config := set.Configs[i]
-		if verdict.Pools != nil || config.Selector == nil {
-			findings = append(findings, locate(config, verdict.Problems)...)
+	reviews := reviewOffline(offline(set, openShift))
+	for _, config := range set.Configs {
+		review := reviews[config.Source()]
+		if review.pools > 0 || config.Selector == nil {
+			findings = append(findings, locate(config, review.problems)...)
 			continue
 		}
 		selector := metav1.FormatLabelSelector(config.Selector)
 		alike[selector] = append(alike[selector], config)
 		// Without any pool among the files, the labels are simply unknown.
 		if len(set.Pools) > 0 {
-			findings = append(findings, unselected(config, verdict))
+			findings = append(findings, unselected(config, review.unselected))
 		}
 	}
 	for _, selector := range slices.Sorted(maps.Keys(alike)) {
@@ -110,10 +111,10 @@ func together(configs []resource.Config, name string, openShift bool) resource.F
 	return findings
 }
 
-func unselected(config resource.Config, verdict pool.Verdict) resource.Finding {
+func unselected(config resource.Config, why string) resource.Finding {
 	return config.Locate(kubeletconfig.Problem{
 		Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeNoPoolSelected,
-		Source: config.Source(), Path: resource.SelectorPath, Message: verdict.Unselected,
+		Source: config.Source(), Path: resource.SelectorPath, Message: why,
 	})
 }
 

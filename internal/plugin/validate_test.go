@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"testing"
@@ -109,6 +111,80 @@ spec:
 `, i, label, 1000+i)
 	}
 	return s.String()
+}
+
+// manyPools returns pools that all have the same label, and six configs for each
+// that select it. One config in each six is for its pool alone, so no two pools are alike.
+func manyPools(n int, label string) string {
+	const header = "---\n{apiVersion: machineconfiguration.openshift.io/v1, "
+	var s strings.Builder
+	for i := range n {
+		fmt.Fprintf(&s, header+"kind: MachineConfigPool, metadata: {name: p%d, labels: {%s, own: p%[1]d}}, "+
+			"spec: {nodeSelector: {matchLabels: {pool: p%[1]d}}}}\n", i, label)
+	}
+	for i := range 6 * n {
+		selector := "tier: gold"
+		if i < n {
+			selector = fmt.Sprintf("own: p%d", i)
+		}
+		fmt.Fprintf(&s, header+"kind: KubeletConfig, metadata: {name: c%d}, "+
+			"spec: {machineConfigPoolSelector: {matchLabels: {%s}}, kubeletConfig: {maxPods: %d}}}\n", i, selector, 100+i%100)
+	}
+	return s.String()
+}
+
+// peakLiveBytes returns the most memory that any garbage collection finds in use
+// while run runs. Collections are made frequent, so that little garbage counts.
+func peakLiveBytes(run func()) uint64 {
+	defer debug.SetGCPercent(debug.SetGCPercent(25))
+	live := func() uint64 {
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	runtime.GC()
+	before := live()
+	done, result := make(chan struct{}), make(chan uint64)
+	go func() {
+		peak := before
+		for {
+			collected := make(chan struct{})
+			runtime.AddCleanup(new([32]byte), func(c chan struct{}) { close(c) }, collected)
+			select {
+			case <-collected:
+				peak = max(peak, live())
+			case <-done:
+				result <- max(peak, live())
+				return
+			}
+		}
+	}()
+	run()
+	close(done)
+	return <-result - before
+}
+
+func TestMemoryGrowsWithTheInputAndNotWithPoolsTimesConfigs(t *testing.T) {
+	const mostPerInputByte = 75
+	for name, c := range map[string]struct {
+		label string
+		args  []string
+	}{
+		"configs for every pool": {"tier: gold", []string{"validate"}},
+		"configs for no pool":    {"tier: " + strings.Repeat("x", 60), []string{"validate"}},
+		"render":                 {"tier: gold", []string{"render", "--pool=p0"}},
+	} {
+		input := manyPools(70, c.label)
+		peak := peakLiveBytes(func() {
+			if out, status := runOffline(strings.NewReader(input), append(c.args, "-f", "-")...); status != cli.ExitOK {
+				t.Errorf("%s: %.500s", name, out)
+			}
+		})
+		t.Logf("%s: %d bytes for each byte of input", name, peak/uint64(len(input)))
+		if peak > mostPerInputByte*uint64(len(input)) {
+			t.Errorf("%s: want at most %d", name, mostPerInputByte)
+		}
+	}
 }
 
 // BenchmarkValidate compares 1,000 configs with 100. Linear growth gives a ratio of 10.
