@@ -42,6 +42,8 @@ type fleet struct {
 	client kubernetes.Interface
 	size   int
 	asks   chan ask
+	// stopWatching ends the delivery of asks.
+	stopWatching func()
 }
 
 func newFleet(t testing.TB, l *labtest.Lab, size int) *fleet {
@@ -82,6 +84,7 @@ func (f *fleet) watch() {
 	must(f.t, err)
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: nodes.Watch})
 	must(f.t, err)
+	f.stopWatching = watcher.Stop
 	var done sync.WaitGroup
 	f.t.Cleanup(done.Wait)
 	done.Go(func() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	"go.uber.org/zap"
@@ -17,18 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/webhook"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
-)
-
-// A leader that stops gives up its Lease, and a standby takes it at its next
-// look. Only after a crash must the Lease run out.
-const (
-	leaseDuration      = 15 * time.Second
-	leaseRenewDeadline = 10 * time.Second
-	leaseRetryPeriod   = 2 * time.Second
 )
 
 func run(ctx context.Context, config *rest.Config, o options, log *zap.Logger) error {
@@ -49,7 +39,10 @@ func run(ctx context.Context, config *rest.Config, o options, log *zap.Logger) e
 	}
 	log.Info("found the kind of cluster", zap.String("kind", describeKind(besideMCO)))
 
-	mgr, err := newManager(ctx, config, o, besideMCO)
+	mgr, guard, err := newManager(config, o)
+	if err == nil {
+		err = setUpReconcilers(ctx, mgr, besideMCO)
+	}
 	if err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
@@ -60,6 +53,7 @@ func run(ctx context.Context, config *rest.Config, o options, log *zap.Logger) e
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return detector.watch(ctx, besideMCO) })
+	group.Go(func() error { return guard.wait(ctx) })
 	group.Go(func() error { return hooks.Serve(ctx, o.webhookAddress) })
 	group.Go(func() error {
 		// An upgrade keeps the old replica until the new one could take its place.
@@ -76,33 +70,43 @@ func run(ctx context.Context, config *rest.Config, o options, log *zap.Logger) e
 	return group.Wait()
 }
 
-func newManager(ctx context.Context, config *rest.Config, o options, besideMCO bool) (manager.Manager, error) {
+func newManager(config *rest.Config, o options) (manager.Manager, *restoreGuard, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), mcfgv1.Install(scheme)); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	lock, err := newLeaseLock(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	guard := newRestoreGuard(lock)
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:  scheme,
 		Cache:   cacheOptions(),
 		Client:  client.Options{FieldOwner: names.Controller},
 		Metrics: metricsserver.Options{BindAddress: o.metricsAddress},
 
-		LeaderElection:                true,
-		LeaderElectionID:              names.Controller,
-		LeaderElectionNamespace:       api.Namespace,
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 new(leaseDuration),
-		RenewDeadline:                 new(leaseRenewDeadline),
-		RetryPeriod:                   new(leaseRetryPeriod),
+		LeaderElection:                      true,
+		LeaderElectionID:                    names.Controller,
+		LeaderElectionResourceLockInterface: guard,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(leaseDuration),
+		RenewDeadline:                       new(leaseRenewDeadline),
+		RetryPeriod:                         new(leaseRetryPeriod),
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	lock.LockConfig.EventRecorder = mgr.GetEventRecorderFor(lock.Identity()) //nolint:staticcheck // leader election takes only the old recorder
+	return mgr, guard, nil
+}
+
+func setUpReconcilers(ctx context.Context, mgr manager.Manager, besideMCO bool) error {
 	if err := warmCaches(ctx, mgr.GetCache()); err != nil {
-		return nil, err
+		return err
 	}
 	configs := catalog.New(mgr.GetCache(), besideMCO)
-	return mgr, errors.Join(
+	return errors.Join(
 		setUpPools(mgr, configs, besideMCO),
 		setUpConfigs(mgr, configs, besideMCO),
 		setUpCleaner(mgr),
