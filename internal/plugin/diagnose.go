@@ -94,20 +94,20 @@ func (c *clients) events(ctx context.Context, node string) ([]event, error) {
 }
 
 func diagnose(n node) diagnosis {
-	d := diagnosis{Node: n.name, Ready: n.isReady(), State: n.State, Reason: n.Reason, Current: n.Current, Desired: n.Desired.Revision}
+	d := diagnosis{Node: n.name, Ready: n.Ready, State: n.State, Reason: n.Reason, Current: n.Current, Desired: n.Desired.Revision}
 	switch {
 	case !n.HasAgent():
 		d.Summary = "no agent has ever reported from this node"
 		d.Next = "see whether it has the agent's pod: " + findPod(n)
-	case n.blocked.Status == corev1.ConditionTrue:
+	case n.Blocked != "":
 		d.Summary, d.Since, d.Detail = "kubelet is down", n.blocked.LastTransitionTime.Time, n.blocked.Message
-		d.Next = lookUp(api.ParseReason(n.blocked.Reason + ": ").Code)
+		d.Next = lookUp(n.Blocked)
 	case n.ready.Status == corev1.ConditionFalse:
 		d.Summary, d.Since, d.Detail = "kubelet runs, but says that the node is not ready", n.ready.LastTransitionTime.Time, n.ready.Message
-	case !n.isReady():
+	case !n.Ready:
 		d.Summary, d.Since = "kubelet has stopped reporting, and the agent has not said why", n.ready.LastTransitionTime.Time
 		d.Next = "the machine may be off, or cut off from the API server; what is shown here is from before"
-	case n.BootID != n.bootID:
+	case n.BootID != n.Boot:
 		d.Summary = "kubelet runs, but the agent has not reported since the node booted"
 		d.Next = "if this lasts, read the log of the agent's pod, which this finds: " + findPod(n)
 	case n.HasFailed():

@@ -13,39 +13,29 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
 // node is what the commands need of a Node.
 type node struct {
-	api.NodeState
+	nodeview.View
 	name           string
 	labels         map[string]string
-	bootID         string
 	size           kubeletconfig.Size
 	ready, blocked corev1.NodeCondition
 }
 
 func newNode(o *corev1.Node) node {
-	n := node{
-		NodeState: api.ReadNodeState(o.Annotations),
-		name:      o.Name,
-		labels:    o.Labels,
-		bootID:    o.Status.NodeInfo.BootID,
-		size:      kubeletconfig.Size{MemoryBytes: o.Status.Capacity.Memory().Value(), CPUs: int(o.Status.Capacity.Cpu().Value())},
+	return node{
+		View:    nodeview.Read(o),
+		name:    o.Name,
+		labels:  o.Labels,
+		ready:   nodeview.Condition(o, corev1.NodeReady),
+		blocked: nodeview.Condition(o, api.ConditionKubeletStartBlocked),
+		size:    kubeletconfig.Size{MemoryBytes: o.Status.Capacity.Memory().Value(), CPUs: int(o.Status.Capacity.Cpu().Value())},
 	}
-	for _, condition := range o.Status.Conditions {
-		switch condition.Type {
-		case corev1.NodeReady:
-			n.ready = condition
-		case api.ConditionKubeletStartBlocked:
-			n.blocked = condition
-		}
-	}
-	return n
 }
-
-func (n node) isReady() bool { return n.ready.Status == corev1.ConditionTrue }
 
 // nodes lists the Nodes by name, a page at a time, and keeps little of each.
 func (c *clients) nodes(ctx context.Context) ([]node, error) {

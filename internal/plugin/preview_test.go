@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
@@ -41,7 +42,8 @@ func clusterWith(text string, besideMCO bool) pool.Cluster {
 func workerOf(name string, gib int64) node {
 	return node{
 		name: name, labels: map[string]string{"node-role.kubernetes.io/worker": "", "name": name},
-		size: kubeletconfig.Size{MemoryBytes: gib << 30, CPUs: 4}, bootID: "1", NodeState: api.NodeState{BootID: "1"},
+		size: kubeletconfig.Size{MemoryBytes: gib << 30, CPUs: 4},
+		View: nodeview.View{Boot: "1", NodeState: api.NodeState{BootID: "1"}},
 	}
 }
 

@@ -182,7 +182,7 @@ func (f *fleet) add(present pool.Cluster, nodes []node, only string) {
 			continue
 		}
 		f.Nodes = append(f.Nodes, nodeStatus{
-			Name: n.name, Pools: orEmpty(pools), Ready: n.isReady(),
+			Name: n.name, Pools: orEmpty(pools), Ready: n.Ready,
 			State: n.State, Current: n.Current, Desired: n.Desired.Revision, Reason: n.Reason,
 		})
 		// A change of a node's labels is not in the record's digest.

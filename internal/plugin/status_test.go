@@ -160,17 +160,18 @@ func TestDiagnoseTellsWhatTheNodeLastSaid(t *testing.T) {
 		"all is well":                        {func(*node) {}, true},
 		"the node is held":                   {func(n *node) { n.Held = true }, true},
 		"no agent has ever":                  {func(n *node) { n.BootID = "" }, false},
-		"not reported since the node booted": {func(n *node) { n.bootID = "2" }, false},
-		"has stopped reporting":              {func(n *node) { n.ready.Status = corev1.ConditionUnknown }, false},
+		"not reported since the node booted": {func(n *node) { n.Boot = "2" }, false},
+		"has stopped reporting":              {func(n *node) { n.Ready, n.ready.Status = false, corev1.ConditionUnknown }, false},
 		"not ready no network":               {func(n *node) { n.ready = corev1.NodeCondition{Status: corev1.ConditionFalse, Message: "no network"} }, false},
 		"kubelet retry POOL":                 {func(n *node) { n.Desired, n.Failed = attempt, attempt }, false},
 		"see Conflict in":                    {func(n *node) { n.State, n.Reason.Code = api.StateDegraded, api.CodeConflict }, false},
 		`kubelet is down a needs b \x1b[2Jlog line Next: see DependencyFailed`: {func(n *node) {
+			n.Ready, n.Blocked = false, api.CodeDependencyFailed
 			n.blocked = corev1.NodeCondition{Status: corev1.ConditionTrue, Reason: "DependencyFailed", Message: "a needs b\n\x1b[2Jlog line"}
 		}, false},
 	} {
 		n := workerOf("a", 8)
-		n.ready.Status = corev1.ConditionTrue
+		n.Ready, n.ready.Status = true, corev1.ConditionTrue
 		c.change(&n)
 		d := diagnose(n)
 		expectLines(t, printed(d), want)

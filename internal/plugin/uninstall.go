@@ -88,7 +88,7 @@ func (u uninstaller) run(ctx context.Context) (uninstallResult, error) {
 	}
 	passedOver := sets.New[string]()
 	for _, n := range nodes {
-		if u.force && !n.isReady() {
+		if u.force && !n.Ready {
 			passedOver.Insert(n.name)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/files"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
@@ -212,10 +212,10 @@ func older(node, known *corev1.Node) bool {
 func (c *Client) setNode(node *corev1.Node) {
 	v := &c.view
 	before := v.State.Desired
-	v.Node, v.NodeGone, v.State = node, node == nil, api.ReadNodeState(nil)
+	v.Node, v.NodeGone, v.Observed = node, node == nil, nodeview.Read(node)
+	v.State = v.Observed.NodeState
 	if node != nil {
 		node.ManagedFields, node.Status.Images = nil, nil // most of its size
-		v.State = api.ReadNodeState(node.Annotations)
 	}
 	if v.State.Desired.Revision != before.Revision {
 		v.Revision, v.RevisionErr = nil, nil

@@ -4,7 +4,7 @@
 // background: the agent's loop only ever reads a [View].
 //
 // It speaks plain HTTP, because a clientset would add half to the agent's
-// memory. Of this module it imports api, files, version and wake.
+// memory. Of this module it imports api, files, nodeview, version and wake.
 package cluster
 
 import (
@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 )
 
 // View is what is known of the cluster at one moment. What it points to is
@@ -31,7 +32,9 @@ type View struct {
 	// exist: it was deleted, or kubelet has yet to register it. An outage neither
 	// sets nor clears it.
 	NodeGone bool
-	// State is what the Node's annotations say.
+	// Observed is the Node as the controller and the plugin read it too.
+	Observed nodeview.View
+	// State is what the Node's annotations say: the NodeState of Observed.
 	State api.NodeState
 
 	// Revision is the content of State.Desired.Revision, checked against its

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
@@ -44,7 +44,7 @@ type drainer struct {
 func (d *drainer) register(mgr manager.Manager) error {
 	inHandshake := predicate.NewPredicateFuncs(func(object client.Object) bool {
 		node, ok := object.(*corev1.Node)
-		return ok && nextDrainStep(plan.Observe(node, false)) != stepNone
+		return ok && nextDrainStep(nodeview.Read(node)) != stepNone
 	})
 	return builder.ControllerManagedBy(mgr).Named("drain").
 		For(&corev1.Node{}, builder.WithPredicates(inHandshake)).
@@ -65,7 +65,7 @@ const (
 	stepAbandon
 )
 
-func nextDrainStep(n *plan.Node) drainStep {
+func nextDrainStep(n nodeview.View) drainStep {
 	answered := n.DesiredDrain == n.LastAppliedDrain
 	switch wanted := n.DesiredDrain.WantsDrain(); {
 	case wanted && answered:
@@ -103,7 +103,7 @@ func (d *drainer) step(ctx context.Context, name string) (time.Duration, error) 
 	if err != nil {
 		return 0, err
 	}
-	n := plan.Observe(node, false)
+	n := nodeview.Read(node)
 	step := nextDrainStep(n)
 	if step == stepDrain {
 		return d.drain(ctx, node, n)
@@ -118,7 +118,7 @@ func (d *drainer) step(ctx context.Context, name string) (time.Duration, error) 
 	return 0, err
 }
 
-func (d *drainer) drain(ctx context.Context, node *corev1.Node, n *plan.Node) (time.Duration, error) {
+func (d *drainer) drain(ctx context.Context, node *corev1.Node, n nodeview.View) (time.Duration, error) {
 	var nodes corev1.NodeList
 	if err := d.cached.List(ctx, &nodes, client.Limit(2), client.UnsafeDisableDeepCopy); err != nil {
 		return 0, fmt.Errorf("counting nodes: %w", err)
@@ -144,7 +144,7 @@ func (d *drainer) drain(ctx context.Context, node *corev1.Node, n *plan.Node) (t
 // skip answers a request without evicting anything.
 func (d *drainer) skip(ctx context.Context, node *corev1.Node, why string) error {
 	d.blockers.clear(node.Name)
-	_, err := d.write(ctx, node, true, api.ReadNodeState(node.Annotations).DesiredDrain)
+	_, err := d.write(ctx, node, true, nodeview.Read(node).DesiredDrain)
 	if err == nil {
 		emit(ctx, d.events, node, corev1.EventTypeWarning, "DrainSkipped", "no pod was evicted: "+why)
 	}
@@ -160,12 +160,12 @@ func (d *drainer) blocked(ctx context.Context, node *corev1.Node, by blocker) {
 
 // empty taints the node and evicts its pods, and answers once they are gone.
 func (d *drainer) empty(ctx context.Context, node *corev1.Node, pool string) (_ time.Duration, err error) {
-	n := plan.Observe(node, false)
+	n := nodeview.Read(node)
 	if !n.Tainted {
 		if node, err = d.write(ctx, node, true, n.LastAppliedDrain); err != nil {
 			return 0, err
 		}
-		n = plan.Observe(node, false)
+		n = nodeview.Read(node)
 	}
 
 	left, err := evictPods(ctx, d.core, n)
@@ -187,7 +187,7 @@ func (d *drainer) empty(ctx context.Context, node *corev1.Node, pool string) (_ 
 
 // warrant gives the pool whose slot allows evictions from the node, or "". A
 // node can ask for a drain whenever it likes.
-func (d *drainer) warrant(ctx context.Context, n *plan.Node) (pool string, err error) {
+func (d *drainer) warrant(ctx context.Context, n nodeview.View) (pool string, err error) {
 	maps := &corev1.ConfigMapList{}
 	if err := d.cached.List(ctx, maps, client.InNamespace(api.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return "", fmt.Errorf("listing rollout records: %w", err)
@@ -202,7 +202,7 @@ func (d *drainer) warrant(ctx context.Context, n *plan.Node) (pool string, err e
 	return slotOwner(maps.Items, n), nil
 }
 
-func slotOwner(maps []corev1.ConfigMap, n *plan.Node) string {
+func slotOwner(maps []corev1.ConfigMap, n nodeview.View) string {
 	for i := range maps {
 		pool, ok := record.PoolOf(maps[i].Name)
 		if !ok {

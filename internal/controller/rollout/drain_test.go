@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 )
 
 func TestHandshakeTakesOneStepForEachState(t *testing.T) {
@@ -29,7 +29,7 @@ func TestHandshakeTakesOneStepForEachState(t *testing.T) {
 		"at rest":                           {desired.Release(), desired.Release(), false, stepNone},
 		"the agent has been removed midway": {"", desired.Drain(), true, stepRelease},
 	} {
-		n := &plan.Node{NodeState: api.NodeState{Desired: desired, DesiredDrain: c.request, LastAppliedDrain: c.answer}, Tainted: c.tainted}
+		n := nodeview.View{NodeState: api.NodeState{Desired: desired, DesiredDrain: c.request, LastAppliedDrain: c.answer}, Tainted: c.tainted}
 		if got := nextDrainStep(n); got != c.want {
 			t.Errorf("%s: step %d, want %d", name, got, c.want)
 		}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 )
 
@@ -35,7 +36,7 @@ type remainder struct {
 }
 
 // evictPods makes one round of evictions, and waits for none of them.
-func evictPods(ctx context.Context, core corev1client.CoreV1Interface, n *plan.Node) (remainder, error) {
+func evictPods(ctx context.Context, core corev1client.CoreV1Interface, n nodeview.View) (remainder, error) {
 	var evict []*corev1.Pod
 	var left remainder
 	// Only a consistent list shows that the node is empty. The cheap one will do until then.

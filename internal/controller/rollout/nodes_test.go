@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
@@ -89,7 +90,7 @@ func TestNodeSetKeepsTheOrderAndNeverGoesBackInTime(t *testing.T) {
 
 func TestMetricsShowEachNodesStateAndCause(t *testing.T) {
 	state := &poolState{}
-	state.snapshot.Store(newSnapshot(inPhase(record.PhaseHalted).Record, []*plan.Node{plan.Observe(blockedNode(), false), {Name: "n1"}}))
+	state.snapshot.Store(newSnapshot(inPhase(record.PhaseHalted).Record, []*plan.Node{plan.Observe(blockedNode(), false), {View: nodeview.View{Name: "n1"}}}))
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(collector{&Roller{
 		pools:    map[string]*poolState{"worker": state, "not-synced-yet": {}},

@@ -2,33 +2,16 @@ package plan
 
 import (
 	"cmp"
-	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 )
 
 // Node is what a rollout knows of a Node.
 type Node struct {
-	api.NodeState
-	Name, Zone string
-	Created    time.Time
-	// Boot is the boot that the Node's status shows.
-	Boot string
-	// Ready is false also while Blocked: the agent knows long before the Node
-	// lifecycle controller that kubelet is down.
-	Ready bool
-	// Blocked is why kubelet is down, if the agent says that it is.
-	Blocked api.Code
-	// Pressure lists the pressure conditions that are True.
-	Pressure []string
-	Cordoned bool
-	// Tainted is set while the node has the draining taint, added at TaintedAt.
-	Tainted   bool
-	TaintedAt time.Time
+	nodeview.View
 	// MCOBusy is set while the machine-config daemon is not done with the node.
 	MCOBusy bool
 	// Contested is set for a node that two custom pools select.
@@ -37,41 +20,8 @@ type Node struct {
 
 // Observe reads a Node.
 func Observe(node *corev1.Node, besideMCO bool) *Node {
-	a := node.Annotations
-	n := &Node{
-		NodeState: api.ReadNodeState(a),
-		Name:      node.Name,
-		Zone:      cmp.Or(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelFailureDomainBetaZone]),
-		Created:   node.CreationTimestamp.Time,
-		Boot:      node.Status.NodeInfo.BootID,
-		Cordoned:  node.Spec.Unschedulable,
-		MCOBusy:   besideMCO && (a[mco.AnnotationState] != mco.StateDone || a[mco.AnnotationCurrentConfig] != a[mco.AnnotationDesiredConfig]),
-	}
-	for _, c := range node.Status.Conditions {
-		if c.Status != corev1.ConditionTrue {
-			continue
-		}
-		switch c.Type {
-		case corev1.NodeReady:
-			n.Ready = true
-		case api.ConditionKubeletStartBlocked:
-			n.Blocked = cmp.Or(api.ParseReason(c.Reason+": ").Code, "Unknown")
-		case corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure:
-			if !slices.Contains(n.Pressure, string(c.Type)) {
-				n.Pressure = append(n.Pressure, string(c.Type))
-			}
-		}
-	}
-	n.Ready = n.Ready && n.Blocked == ""
-	for _, taint := range node.Spec.Taints {
-		if taint.Key == api.TaintDraining {
-			n.Tainted = true
-			if taint.TimeAdded != nil {
-				n.TaintedAt = taint.TimeAdded.Time
-			}
-		}
-	}
-	return n
+	view := nodeview.Read(node)
+	return &Node{View: view, MCOBusy: besideMCO && !view.MCODone}
 }
 
 // Order is the order in which nodes are started: zone by zone, those without
@@ -81,12 +31,6 @@ func Order(a, b *Node) int {
 		return cmp.Compare(b.Zone, a.Zone)
 	}
 	return cmp.Or(cmp.Compare(a.Zone, b.Zone), a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
-}
-
-// AwaitsDrain reports whether the agent has asked for a drain for its desired
-// attempt, and has had no answer.
-func (n *Node) AwaitsDrain() bool {
-	return n.DesiredDrain.WantsDrain() && n.DesiredDrain != n.LastAppliedDrain && n.DesiredDrain == n.Desired.Drain()
 }
 
 // reachable reports whether the node's agent would act on a revision of this pool.

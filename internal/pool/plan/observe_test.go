@@ -8,22 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 )
-
-func TestNodeIsNotReadyOnceItsAgentSaysThatKubeletIsDown(t *testing.T) {
-	for reason, want := range map[string]api.Code{"DependencyFailed": api.CodeDependencyFailed, "\x1b[2J\xff": "Unknown"} {
-		n := plan.Observe(&corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
-			{Type: corev1.NodeReady, Status: corev1.ConditionTrue},
-			{Type: api.ConditionKubeletStartBlocked, Status: corev1.ConditionTrue, Reason: reason},
-		}}}, false)
-		if n.Ready || n.Blocked != want {
-			t.Errorf("with the reason %q: Ready is %t, and the cause %q", reason, n.Ready, n.Blocked)
-		}
-	}
-}
 
 func TestMachineConfigDaemonIsBusyUnlessDoneWithItsDesiredConfig(t *testing.T) {
 	for _, c := range []struct {

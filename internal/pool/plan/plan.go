@@ -8,7 +8,7 @@
 // record first, on condition of the resource version that was read; then patch
 // each Node, on condition of the resource version that was observed.
 //
-// It imports api, mco, record, wake and Kubernetes' API types, and no client.
+// It imports api, nodeview, record, wake and Kubernetes' API types, and no client.
 package plan
 
 import (

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
@@ -69,7 +70,7 @@ func newWorld(nodes int) *world {
 }
 
 func (w *world) join() *machine {
-	m := &machine{Node: plan.Node{Name: fmt.Sprintf("n%d", w.born), Created: w.now.Add(-time.Minute), Boot: "boot", Ready: true}}
+	m := &machine{Node: plan.Node{View: nodeview.View{Name: fmt.Sprintf("n%d", w.born), Created: w.now.Add(-time.Minute), Boot: "boot", Ready: true}}}
 	m.Created = m.Created.Add(time.Duration(w.born) * time.Millisecond)
 	m.BootID, m.State = "boot", api.StateDone
 	w.born++

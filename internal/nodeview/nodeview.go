@@ -1,0 +1,106 @@
+// Package nodeview reads a Node object, so that the agent, the controller and the
+// plugin agree on what its annotations, conditions and taints mean.
+//
+// It imports api, mco and Kubernetes' API types, and no client.
+package nodeview
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/mco"
+)
+
+// View is what a Node says. It holds nothing that a heartbeat changes, so two
+// views differ only if something has happened. [Condition] has the details.
+type View struct {
+	api.NodeState
+	Name, Zone string
+	Created    time.Time
+	// Boot is the boot ID that kubelet reports. BootID is the one that the agent reports.
+	Boot string
+
+	// Ready is false also while Blocked: the agent knows long before the Node
+	// lifecycle controller that kubelet is down.
+	Ready bool
+	// Blocked is why kubelet is down, if the agent says that it is.
+	Blocked api.Code
+	// Pressure lists the pressure conditions that are True.
+	Pressure []string
+
+	Cordoned bool
+	// Tainted is set while the node has the draining taint, added at TaintedAt.
+	Tainted   bool
+	TaintedAt time.Time
+
+	// MCOWorking is set while the machine-config daemon reports a state other than
+	// Done. MCODone is set while it is done with its desired config. Neither is set
+	// where it has yet to begin an update, or does not run.
+	MCOWorking, MCODone bool
+}
+
+// Read returns the view of a Node. A nil Node reads as one that says nothing.
+func Read(node *corev1.Node) View {
+	if node == nil {
+		return View{NodeState: api.ReadNodeState(nil)}
+	}
+	a := node.Annotations
+	v := View{
+		NodeState:  api.ReadNodeState(a),
+		Name:       node.Name,
+		Zone:       cmp.Or(node.Labels[corev1.LabelTopologyZone], node.Labels[corev1.LabelFailureDomainBetaZone]),
+		Created:    node.CreationTimestamp.Time,
+		Boot:       node.Status.NodeInfo.BootID,
+		Cordoned:   node.Spec.Unschedulable,
+		MCOWorking: cmp.Or(a[mco.AnnotationState], mco.StateDone) != mco.StateDone,
+		MCODone:    a[mco.AnnotationState] == mco.StateDone && a[mco.AnnotationCurrentConfig] == a[mco.AnnotationDesiredConfig],
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Status != corev1.ConditionTrue {
+			continue
+		}
+		switch c.Type {
+		case corev1.NodeReady:
+			v.Ready = true
+		case api.ConditionKubeletStartBlocked:
+			v.Blocked = cmp.Or(api.ParseReason(c.Reason+": ").Code, "Unknown")
+		case corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure:
+			if !slices.Contains(v.Pressure, string(c.Type)) {
+				v.Pressure = append(v.Pressure, string(c.Type))
+			}
+		}
+	}
+	v.Ready = v.Ready && v.Blocked == ""
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == api.TaintDraining {
+			v.Tainted = true
+			if taint.TimeAdded != nil {
+				v.TaintedAt = taint.TimeAdded.Time
+			}
+		}
+	}
+	return v
+}
+
+// AwaitsDrain reports whether the agent has asked for a drain for its desired
+// attempt, and has had no answer.
+func (v *View) AwaitsDrain() bool {
+	return v.DesiredDrain.WantsDrain() && v.DesiredDrain != v.LastAppliedDrain && v.DesiredDrain == v.Desired.Drain()
+}
+
+// Condition returns one of a Node's conditions, with its message and its times.
+// It returns the zero condition if the Node is nil, or has none of that type.
+func Condition(node *corev1.Node, conditionType corev1.NodeConditionType) corev1.NodeCondition {
+	if node != nil {
+		for _, c := range node.Status.Conditions {
+			if c.Type == conditionType {
+				return c
+			}
+		}
+	}
+	return corev1.NodeCondition{}
+}
