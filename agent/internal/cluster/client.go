@@ -38,6 +38,9 @@ type Client struct {
 	view     View
 	wantPods bool
 	fetching bool
+	// epoch counts the lists and the deletions of the Node. Resource versions can
+	// be compared only within one epoch, since etcd may have been restored between two.
+	epoch int
 }
 
 // New makes a Client that calls changed, which must not block, whenever its
@@ -156,6 +159,7 @@ func (c *Client) reached(conn *conn, node *corev1.Node) {
 			c.log.Info("the API server is reachable")
 		}
 		c.conn, v.Configured, v.Reachable, v.Err = conn, true, true, nil
+		c.epoch++
 		c.setNode(node)
 	})
 	c.refetch.Send()
@@ -184,12 +188,27 @@ func (c *Client) lost(target Target, err error) {
 	}
 }
 
-// saw takes in the Node unless a newer one is known. The reply to a patch often
-// overtakes the watch.
-func (c *Client) saw(node *corev1.Node) {
+// deleted records that the Node no longer exists.
+func (c *Client) deleted() {
+	c.update(func(*View) {
+		c.epoch++
+		c.setNode(nil)
+	})
+}
+
+// position returns the present epoch, and the Node as it is known in it.
+func (c *Client) position() (epoch int, node *corev1.Node) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.epoch, c.view.Node
+}
+
+// saw records a Node that was read in the given epoch, unless a newer one is
+// known. The reply to a patch can overtake the watch, or be overtaken by it.
+func (c *Client) saw(epoch int, node *corev1.Node) {
 	c.mu.Lock()
 	before := c.view.State.Desired.Revision
-	if !older(node, c.view.Node) {
+	if epoch == c.epoch && !older(node, c.view.Node) {
 		c.setNode(node)
 	}
 	desired, busy := c.view.State.Desired.Revision, c.fetching

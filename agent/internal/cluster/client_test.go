@@ -80,10 +80,31 @@ func TestRevisionThatDoesNotMatchItsNameIsNotShown(t *testing.T) {
 	}
 }
 
+func TestWatchThatTheServerEndsIsNoOutage(t *testing.T) {
+	for _, ending := range []string{"", `{"type":"ERROR","object":{"reason":"Expired","code":410}}`} {
+		synctest.Test(t, func(t *testing.T) {
+			requests := 0
+			err := New(zap.NewNop(), func() {}).followNode(t.Context(), connTo(func() (int, string) {
+				switch requests++; requests {
+				case 1, 3: // the lists
+					return http.StatusOK, "{}"
+				case 2:
+					time.Sleep(30 * time.Minute)
+				}
+				return http.StatusOK, ending
+			}))
+			// The second watch ends at once, which must lead to a backoff and not to a busy loop.
+			if requests != 4 || err == nil {
+				t.Errorf("with the ending %q: %d requests, and then %v", ending, requests, err)
+			}
+		})
+	}
+}
+
 func TestNodeGoesBackInTimeOnlyOnANewConnection(t *testing.T) {
 	c := New(zap.NewNop(), func() {})
-	c.saw(nodeAt(10, "new"))
-	c.saw(nodeAt(9, "old"))
+	c.saw(0, nodeAt(10, "new"))
+	c.saw(0, nodeAt(9, "old"))
 	if got := c.View().State.Desired.Revision; got != "new" {
 		t.Errorf("a late watch event brought back %q", got)
 	}

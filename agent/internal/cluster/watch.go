@@ -58,9 +58,10 @@ func (c *Client) watchNode(ctx context.Context, conn *conn, query url.Values) er
 			if err := json.Unmarshal(event.Object.Raw, node); err != nil {
 				return err
 			}
-			c.saw(node)
+			epoch, _ := c.position()
+			c.saw(epoch, node)
 		case watch.Deleted:
-			c.update(func(*View) { c.setNode(nil) })
+			c.deleted()
 		case watch.Error:
 			failure := new(apierrors.StatusError)
 			if err := json.Unmarshal(event.Object.Raw, &failure.ErrStatus); err != nil {

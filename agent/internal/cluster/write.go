@@ -29,11 +29,16 @@ func (c *Client) PatchNode(ctx context.Context, patch []byte) error {
 	if err != nil {
 		return err
 	}
+	epoch, known := c.position()
 	node, err := call[corev1.Node](ctx, conn, request{method: http.MethodPatch, path: []string{"nodes", conn.nodeName, "status"}, body: patch})
 	if err != nil {
 		return fmt.Errorf("patching Node %s: %w", conn.nodeName, err)
 	}
-	c.saw(node)
+	if older(node, known) {
+		// Etcd has been restored, and the watch waits in silence for versions in the future.
+		c.redial.Send()
+	}
+	c.saw(epoch, node)
 	return nil
 }
 
