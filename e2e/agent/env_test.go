@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// environmentFiles gives one file for each rule, and seeded noise for the rest.
+// environmentFiles returns one file for each rule, and seeded noise for the rest.
 func environmentFiles() []string {
 	contents := []string{
 		"V_A=1\nV_B=\nV_C= \nV_A=2",
@@ -40,7 +40,7 @@ func environmentFiles() []string {
 	return contents
 }
 
-// readBySystemd gives the variables that a unit gets from each file, and nil
+// readBySystemd returns the variables that a unit gets from each file, and nil
 // for a file that keeps the unit from starting.
 func readBySystemd(t *testing.T, node *labtest.Node, contents []string) []map[string]string {
 	t.Helper()
@@ -63,7 +63,7 @@ func readBySystemd(t *testing.T, node *labtest.Node, contents []string) []map[st
 				vars[name] = value
 			}
 		}
-		results = append(results, ours(vars))
+		results = append(results, testVariables(vars))
 	}
 	if len(results) != len(contents) {
 		t.Fatalf("%d results for %d files", len(results), len(contents))
@@ -71,13 +71,13 @@ func readBySystemd(t *testing.T, node *labtest.Node, contents []string) []map[st
 	return results
 }
 
-// ours leaves out what systemd gives every unit.
-func ours(vars map[string]string) map[string]string {
+// testVariables leaves out the variables that systemd sets for every unit.
+func testVariables(vars map[string]string) map[string]string {
 	maps.DeleteFunc(vars, func(name, _ string) bool { return !strings.HasPrefix(name, "V_") })
 	return vars
 }
 
-func TestEnvironmentFilesMeanToUsWhatTheyMeanToSystemd(t *testing.T) {
+func TestEnvironmentFilesAreReadAndWrittenAsSystemdReadsThem(t *testing.T) {
 	t.Parallel()
 	node := labtest.Get(t).AddNode(lab.NodeSpec{Name: "reader"})
 	contents := environmentFiles()
@@ -86,8 +86,8 @@ func TestEnvironmentFilesMeanToUsWhatTheyMeanToSystemd(t *testing.T) {
 	var wanted []map[string]string
 	for i, want := range readBySystemd(t, node, contents) {
 		got, err := files.ParseEnv([]byte(contents[i]))
-		if (err != nil) != (want == nil) || !maps.Equal(ours(got), want) {
-			t.Errorf("%q: we read %q, %v; systemd read %q", contents[i], got, err, want)
+		if (err != nil) != (want == nil) || !maps.Equal(testVariables(got), want) {
+			t.Errorf("%q: ParseEnv read %q, %v; systemd read %q", contents[i], got, err, want)
 		}
 		if err != nil || i%2 == 1 {
 			continue
@@ -102,7 +102,7 @@ func TestEnvironmentFilesMeanToUsWhatTheyMeanToSystemd(t *testing.T) {
 	}
 	for i, got := range readBySystemd(t, node, written) {
 		if !maps.Equal(got, wanted[i]) {
-			t.Errorf("we wrote %q to mean %q; systemd read %q", written[i], wanted[i], got)
+			t.Errorf("SetEnv wrote %q to mean %q; systemd read %q", written[i], wanted[i], got)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 )
 
-// restingNode gives a node that has a revision in force, and nothing left to say.
-func restingNode(t testing.TB, name string) *labtest.Node {
+// idleNode returns a node that has a revision in force, and nothing left to say.
+func idleNode(t testing.TB, name string) *labtest.Node {
 	t.Helper()
 	node := nodeWithAgent(t, name)
 	node.WriteFile("/run/resting.yaml", `
@@ -30,8 +30,8 @@ spec: {kubeletConfig: {maxPods: 200, systemReserved: {cpu: 600m}}}
 	return node
 }
 
-// rest lets the period pass, and fails if the agent wrote anything in it.
-func rest(t testing.TB, node *labtest.Node, period time.Duration) {
+// stayIdle lets the period pass, and fails if the agent wrote anything in it.
+func stayIdle(t testing.TB, node *labtest.Node, period time.Duration) {
 	t.Helper()
 	onNode := func() string {
 		return node.Sh(`systemctl show kubelet-agent -p InvocationID
@@ -61,19 +61,19 @@ func rest(t testing.TB, node *labtest.Node, period time.Duration) {
 
 func TestIdleAgentWritesNothing(t *testing.T) {
 	t.Parallel()
-	rest(t, restingNode(t, "idle"), 35*time.Second) // longer than the agent's slowest timer
+	stayIdle(t, idleNode(t, "idle"), 35*time.Second) // longer than the agent's slowest timer
 }
 
 func BenchmarkIdleAgent(b *testing.B) {
 	const period = 2 * time.Minute
-	node := restingNode(b, "resting")
+	node := idleNode(b, "resting")
 	pid := node.Property("kubelet-agent.service", "MainPID")
 	megabytes := func(field string) float64 {
 		return float64(node.Number(fmt.Sprintf(`awk '/^%s:/ { print $2 }' /proc/%s/status`, field, pid))) * 1024 / 1e6
 	}
 
 	before := node.CPUTime(pid)
-	rest(b, node, period)
+	stayIdle(b, node, period)
 	b.ReportMetric(100*(node.CPUTime(pid)-before).Seconds()/period.Seconds(), "%-of-a-core")
 	b.ReportMetric(megabytes("VmRSS"), "MB-resident")
 	b.ReportMetric(megabytes("RssAnon"), "MB-anonymous")

@@ -1,5 +1,5 @@
 // Package agent_test runs the agent's daemon on real nodes with no controller:
-// how it reports, holds back, and rests.
+// how it reports, holds back, and idles.
 package agent_test
 
 import (
@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { labtest.Main(m, lab.Options{}) }
 
 const culprit = "nodeip-configuration.service"
 
-// nodeWithAgent gives a node whose agent has reported that all is well.
+// nodeWithAgent returns a node whose agent has reported that all is well.
 func nodeWithAgent(t testing.TB, name string) *labtest.Node {
 	t.Helper()
 	node := labtest.Get(t).AddNode(lab.NodeSpec{Name: name})

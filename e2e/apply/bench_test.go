@@ -9,7 +9,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// pair gives a node with no agent, and one with.
+// pair returns one node without an agent and one with an agent.
 func pair(b *testing.B) (plain, managed *node) {
 	plain, managed = bareNode(b, lab.NodeSpec{}), bareNode(b, lab.NodeSpec{})
 	managed.install()

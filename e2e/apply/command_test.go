@@ -29,13 +29,13 @@ func (n *node) command(spec, flags, status string, words ...string) string {
 
 func TestApplyCommandChangesANodeThatNoPoolManages(t *testing.T) {
 	n := start(t, lab.RHCOS412)
-	own, run := n.Configz(), n.run()
+	base, invocation := n.Configz(), n.invocation()
 
 	n.command(numbered(100, ""), "--dry-run", "0", "maxPods", "250", "100", "update "+sizingFile, "reload systemd", "restart kubelet")
 	n.command("kubeletConfig: {systemReserved: {memory: 1Gb}}", "", "1", "config.yaml:5: spec.kubeletConfig.systemReserved.memory")
 	n.command("kubeletConfig: {systemReserved: {memory: 900Ti}}", "", "1", "PreflightFailed")
-	expect(t, "kubelet's run", n.run(), run)
-	expect(t, "the journal exists", n.Exists(durableJournal), false)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
+	expect(t, "the state file exists", n.Exists(stateFile), false)
 
 	var outcome struct {
 		Revision string
@@ -52,13 +52,13 @@ func TestApplyCommandChangesANodeThatNoPoolManages(t *testing.T) {
 	n.lab.RunPod(n.pod("pinned"))
 	n.command("kubeletConfig: {cpuManagerPolicy: static}", "", "1", "kubectl drain")
 
-	// No cluster: the local checks decide.
+	// With no cluster, the local checks decide.
 	n.PowerOff()
 	n.Boot(`sed -i '/--kubeconfig=/d; /--bootstrap-kubeconfig=/d' /etc/systemd/system/kubelet.service
 		sed -i 's/^  anonymous:/  webhook: {enabled: false}\n&/; /rotateCertificates/d' /etc/kubernetes/kubelet.conf`)
 	expect(t, "the revision in force after a reboot", n.running(), 100)
 	n.command(empty, "", "0", "is in force")
-	expect(t, "maxPods", n.Configz().MaxPods, own.MaxPods)
+	expect(t, "maxPods", n.Configz().MaxPods, base.MaxPods)
 }
 
 func TestApplyCommandLeavesAPoolsNodeAlone(t *testing.T) {

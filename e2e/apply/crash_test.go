@@ -13,7 +13,7 @@ func numbered(number int, more string) string {
 	return fmt.Sprintf("kubeletConfig: {maxPods: %d, systemReserved: {cpu: %dm}%s}", number, number, more)
 }
 
-// running gives the number of the revision that kubelet runs, which must be whole.
+// running returns the number of the revision that kubelet runs, which must be complete.
 func (n *node) running() int {
 	n.t.Helper()
 	config := n.Configz()
@@ -21,13 +21,13 @@ func (n *node) running() int {
 	return int(config.MaxPods)
 }
 
-// moments are the steps of a change to revision $N, as conditions that stay true
+// steps are the points in a change to revision $N, as conditions that stay true
 // once they have come.
-var moments = []struct{ name, condition, more string }{
-	{name: "journalled", condition: `grep -q "maxPods.:$N" ` + durableJournal},
+var steps = []struct{ name, condition, more string }{
+	{name: "state stored", condition: `grep -q "maxPods.:$N" ` + stateFile},
 	{name: "files written", condition: `grep -q "CPU=${N}m" ` + sizingFile},
-	{name: "kubelet restarted", condition: `grep "maxPods.:$N" ` + durableJournal + ` | grep -qv '"switching"'`},
-	{name: "committed", condition: `grep "maxPods.:$N" ` + durableJournal + ` | grep -qv '"change"'`},
+	{name: "kubelet restarted", condition: `grep "maxPods.:$N" ` + stateFile + ` | grep -qv '"switching"'`},
+	{name: "committed", condition: `grep "maxPods.:$N" ` + stateFile + ` | grep -qv '"change"'`},
 	{name: "rolling back", condition: `grep -q -e '"cause"' -e '"failed"' /run/kubelet-agent/journal.json`, more: ", featureGates: {NoSuchGate: true}"},
 }
 
@@ -44,7 +44,7 @@ func (n *node) interrupt(number int, more, condition, signal string) api.Attempt
 	return attempt
 }
 
-// ends checks how an interrupted change has ended, and gives the number in force.
+// ends checks how an interrupted change has ended, and returns the number in force.
 func (n *node) ends(old, number int, bad bool) int {
 	n.t.Helper()
 	if bad {
@@ -60,16 +60,16 @@ func (n *node) ends(old, number int, bad bool) int {
 func TestKilledAgentFinishesWhatItBegan(t *testing.T) {
 	n := start(t, lab.RHCOS412)
 	old := 250
-	for i, moment := range moments {
-		t.Log(moment.name)
-		n.interrupt(101+i, moment.more, moment.condition, "KILL")
-		old = n.ends(old, 101+i, moment.more != "")
+	for i, step := range steps {
+		t.Log(step.name)
+		n.interrupt(101+i, step.more, step.condition, "KILL")
+		old = n.ends(old, 101+i, step.more != "")
 	}
 }
 
-func TestPowerCutLeavesTheNodeWhollyOldOrWhollyNew(t *testing.T) {
-	for layout, moments := range map[lab.Layout][]int{lab.RHCOS412: {0, 2, 4}, lab.RHCOS422: {1, 3}} {
-		t.Run(string(layout), func(t *testing.T) { cutPower(start(t, layout), moments) })
+func TestPowerCutLeavesTheNodeCompletelyOldOrCompletelyNew(t *testing.T) {
+	for layout, steps := range map[lab.Layout][]int{lab.RHCOS412: {0, 2, 4}, lab.RHCOS422: {1, 3}} {
+		t.Run(string(layout), func(t *testing.T) { cutPower(start(t, layout), steps) })
 	}
 }
 
@@ -77,14 +77,14 @@ func cutPower(n *node, at []int) {
 	old := 100
 	names := map[int]string{old: n.apply(numbered(old, "")).Revision}
 	for _, i := range at {
-		moment, number := moments[i], 101+i
-		names[number] = n.interrupt(number, moment.more, moment.condition, "STOP").Revision
+		step, number := steps[i], 101+i
+		names[number] = n.interrupt(number, step.more, step.condition, "STOP").Revision
 		n.PowerCut()
 		n.Annotate(map[string]string{api.AnnotationHold: "to see what the boot brings"})
 		n.Boot()
 
 		got := n.running()
-		n.t.Logf("cut when %s: the node came up on %d, between %d and %d", moment.name, got, old, number)
+		n.t.Logf("cut when %s: the node came up on %d, between %d and %d", step.name, got, old, number)
 		expect(n.t, "currentConfig", n.WaitState("a report", func(api.NodeState) bool { return true }).Current, names[got])
 		expect(n.t, "starts of kubelet", n.starts(), 1)
 		if got != old && got != number {
@@ -92,7 +92,7 @@ func cutPower(n *node, at []int) {
 		}
 
 		n.Annotate(map[string]string{api.AnnotationHold: ""})
-		old = n.ends(old, number, moment.more != "")
+		old = n.ends(old, number, step.more != "")
 	}
 }
 
@@ -100,7 +100,7 @@ func TestFullOrReadOnlyDiskCostsNoNode(t *testing.T) {
 	n := start(t, lab.RHCOS422)
 	n.apply(numbered(100, ""))
 
-	run := n.run()
+	invocation := n.invocation()
 	n.FillDisk()
 	n.ask(numbered(101, ""))
 	n.fails(api.CodePreflightFailed, "space")
@@ -112,7 +112,7 @@ func TestFullOrReadOnlyDiskCostsNoNode(t *testing.T) {
 	n.ask(numbered(101, ""))
 	n.fails(api.CodeRolledBack, "read-only file system")
 	n.Sh("umount /etc/openshift")
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 
 	// The disk fills up while the new kubelet is on its way to failing.
 	n.holdBackStarts()
@@ -126,15 +126,15 @@ func TestFullOrReadOnlyDiskCostsNoNode(t *testing.T) {
 	expect(t, "the revision in force", n.running(), 100)
 }
 
-func TestDamagedJournalIsSetAsideAndTheRevisionFetchedAgain(t *testing.T) {
+func TestDamagedStateIsSetAsideAndTheRevisionFetchedAgain(t *testing.T) {
 	n := start(t, lab.RHCOS422)
-	own := n.Configz()
+	base := n.Configz()
 	n.apply(numbered(100, ""))
 	n.PowerOff()
 	n.Annotate(map[string]string{api.AnnotationHold: "to see what the boot brings"})
-	n.Boot("sed -i 's/100/900/g' " + durableJournal)
+	n.Boot("sed -i 's/100/900/g' " + stateFile)
 
-	expect(t, "configz", n.Configz(), own)
+	expect(t, "configz", n.Configz(), base)
 	expect(t, "currentConfig", n.WaitState("a report", func(api.NodeState) bool { return true }).Current, "")
 	n.WaitEvent(api.CodeStateDamaged, "checksum")
 	n.Annotate(map[string]string{api.AnnotationHold: ""})

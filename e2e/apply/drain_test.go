@@ -14,13 +14,13 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-// waitsForDrain checks that a revision does nothing before its drain, and gives the reason.
+// waitsForDrain checks that a revision does nothing before its drain, and returns the reason.
 func (n *node) waitsForDrain(spec string) string {
 	n.t.Helper()
-	run, attempt := n.run(), n.ask(spec)
+	invocation, attempt := n.invocation(), n.ask(spec)
 	s := n.WaitState("a request to drain", func(s api.NodeState) bool { return s.DesiredDrain == attempt.Drain() })
 	labtest.Consistently(n.t, time.Second, "kubelet left alone until the drain", func() error {
-		if n.run() != run {
+		if n.invocation() != invocation {
 			return fmt.Errorf("it was restarted for %s", spec)
 		}
 		return nil
@@ -35,21 +35,21 @@ func TestCPUAndMemoryPoliciesChangeOnADrainedNodeWithFreshCheckpoints(t *testing
 		memory = "memoryManagerPolicy: Static, reservedMemory: [{numaNode: 0, limits: {memory: 100Mi}}]"
 	)
 	n := start(t, lab.Kubeadm, "--settle=3s")
-	own := n.Configz()
+	base := n.Configz()
 
 	// This kubelet writes the static policy's checkpoint before it exits.
 	n.waitsForDrain("kubeletConfig: {" + static + ", enforceNodeAllocatable: [pods], address: 10.88.0.254}")
 	n.fails(api.CodeRolledBack, "10.88.0.254")
-	expect(t, "configz after the rollback", n.Configz(), own)
+	expect(t, "configz after the rollback", n.Configz(), base)
 
 	both := n.apply("kubeletConfig: {" + static + ", " + memory + "}")
 	expect(t, "the policies", n.Configz().CPUManagerPolicy+n.Configz().MemoryManagerPolicy, "staticStatic")
 	expect(t, "the handshake", n.State().DesiredDrain, both.Release())
 
-	// A boot with no agent is one on the node's own config.
+	// A boot with no agent is one on the base config.
 	n.PowerOff()
 	n.Boot("mv /usr/local/bin/kubelet-agent /usr/local/bin/away")
-	expect(t, "configz without the agent", n.Configz(), own)
+	expect(t, "configz without the agent", n.Configz(), base)
 	n.WaitReady()
 	expect(t, "restarts by systemd", n.Property("kubelet.service", "NRestarts"), "0")
 
@@ -60,7 +60,7 @@ func TestCPUAndMemoryPoliciesChangeOnADrainedNodeWithFreshCheckpoints(t *testing
 	expect(t, "the CPU policy once the agent is back", n.Configz().CPUManagerPolicy, "static")
 
 	n.apply(empty)
-	expect(t, "configz", n.Configz(), own)
+	expect(t, "configz", n.Configz(), base)
 	expect(t, "drains", n.drains, 4)
 	expect(t, "healing of checkpoints", strings.Contains(n.Journal("-u", "kubelet-agent"), string(api.CodeCheckpointMismatch)), false)
 }

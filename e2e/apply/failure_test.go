@@ -15,8 +15,8 @@ type badConfig struct{ fields, cause string }
 
 func TestPreflightRefusesWithoutTouchingKubelet(t *testing.T) {
 	n := start(t, lab.Kubeadm)
-	undisturbed := n.keepsRunning(n.pod("bystander"))
-	run, own := n.run(), n.Configz()
+	undisturbed := n.keepsRunning(n.pod("undisturbed"))
+	invocation, base := n.invocation(), n.Configz()
 
 	for _, bad := range []badConfig{
 		{"imageGCLowThresholdPercent: 70, imageGCHighThresholdPercent: 60", "70"},
@@ -49,8 +49,8 @@ func TestPreflightRefusesWithoutTouchingKubelet(t *testing.T) {
 	n.fails(api.CodePreflightFailed, "vm.overcommit_memory will be 2 after the next boot")
 
 	n.apply(empty)
-	expect(t, "kubelet's run", n.run(), run)
-	expect(t, "configz", n.Configz(), own)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
+	expect(t, "configz", n.Configz(), base)
 	expect(t, "the override exists", n.Exists(override), false)
 	undisturbed()
 
@@ -77,7 +77,7 @@ func TestConfigThatKillsKubeletIsRolledBackWithKubeletsError(t *testing.T) {
 	} {
 		t.Run(string(layout), func(t *testing.T) {
 			n := start(t, layout, "--settle=4s") // on a busy machine, a late exit is later still
-			undisturbed := n.keepsRunning(n.pod("bystander"))
+			undisturbed := n.keepsRunning(n.pod("undisturbed"))
 			good := n.apply("kubeletConfig: {maxPods: 120}")
 			before, reloads := n.Configz(), n.reloads()
 
@@ -90,26 +90,26 @@ func TestConfigThatKillsKubeletIsRolledBackWithKubeletsError(t *testing.T) {
 			undisturbed()
 			expect(t, "reloads of systemd", n.reloads(), reloads)
 
-			run := n.run()
+			invocation := n.invocation()
 			n.Sh("systemctl restart kubelet-agent")
 			labtest.Consistently(t, 3*time.Second, "no second try of a failed attempt", func() error {
-				if s := n.State(); !s.HasFailed() || n.run() != run {
+				if s := n.State(); !s.HasFailed() || n.invocation() != invocation {
 					return fmt.Errorf("the Node says %+v", s)
 				}
 				return nil
 			})
 			n.apply("kubeletConfig: {maxPods: 120}") // the bad config is deleted
-			expect(t, "kubelet's run", n.run(), run)
+			expect(t, "kubelet's invocation", n.invocation(), invocation)
 		})
 	}
 }
 
 func TestConfigThatSilencesKubeletIsRolledBack(t *testing.T) {
 	n := start(t, lab.RHCOS412, "--gate-timeout=20s")
-	own := n.Configz()
+	base := n.Configz()
 	n.ask("kubeletConfig: {contentType: application/x-no-such}")
 	n.fails(api.CodeRolledBack, "posted no Node status")
-	expect(t, "configz", n.Configz(), own)
+	expect(t, "configz", n.Configz(), base)
 
 	n.install() // with the usual time limit
 	n.apply("kubeletConfig: {maxPods: 120}")
@@ -118,11 +118,11 @@ func TestConfigThatSilencesKubeletIsRolledBack(t *testing.T) {
 
 func TestNewestRevisionWinsAndIsNotBlamedForOlderFaults(t *testing.T) {
 	n := start(t, lab.RHCOS412)
-	run := n.run()
+	invocation := n.invocation()
 	n.ask("kubeletConfig: {maxPods: 101}")
 	labtest.Eventually(t, "the restart", func() error {
-		if n.run() == run {
-			return fmt.Errorf("kubelet is still run %s", run)
+		if n.invocation() == invocation {
+			return fmt.Errorf("kubelet is still invocation %s", invocation)
 		}
 		return nil
 	})
@@ -155,11 +155,11 @@ func TestNewestRevisionWinsAndIsNotBlamedForOlderFaults(t *testing.T) {
 
 func TestRestartThatSystemdRefusesIsUndone(t *testing.T) {
 	n := start(t, lab.RHCOS412)
-	run := n.run()
+	invocation := n.invocation()
 	n.Sh("systemctl mask containerd")
 	n.ask("kubeletConfig: {maxPods: 99}")
 	n.fails(api.CodeRolledBack, "masked")
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 	expect(t, "the revision's file is left", n.Exists(mergedConfig), false)
 }
 
@@ -208,5 +208,5 @@ func TestRevisionIsNotBlamedForASizingFileThatWasAlreadyGone(t *testing.T) {
 	n.apply("kubeletConfig: {systemReserved: {cpu: 700m}}")
 	reserved := n.Configz().SystemReserved
 	expect(t, "the revision's cpu", reserved["cpu"], "700m")
-	expect(t, "the node's own memory", reserved["memory"], "1Gi")
+	expect(t, "the base config's memory", reserved["memory"], "1Gi")
 }

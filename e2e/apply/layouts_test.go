@@ -18,7 +18,7 @@ func (n *node) othersFiles() string {
 		/etc/systemd/system/kubelet.service* /usr/lib/systemd/system/kubelet.service* -type f ! -name 'zz-kubelet-agent*' 2>/dev/null | sort | xargs sha256sum`)
 }
 
-func TestRevisionLiesOnTopOfEveryLayoutAndComesOffAgain(t *testing.T) {
+func TestRevisionOverlaysEveryLayoutAndIsRemovedAgain(t *testing.T) {
 	for _, tc := range []struct {
 		spec  lab.NodeSpec
 		name  string
@@ -26,11 +26,11 @@ func TestRevisionLiesOnTopOfEveryLayoutAndComesOffAgain(t *testing.T) {
 	}{
 		{spec: lab.NodeSpec{Layout: lab.RHCOS412}},
 		{spec: lab.NodeSpec{Layout: lab.RHCOS412, Kubernetes: lab.OldestKubernetes}, name: "oldest kubelet, JSON config", setUp: func(n *node) {
-			config, err := yaml.YAMLToJSON([]byte(n.ReadFile(ownConfig)))
+			config, err := yaml.YAMLToJSON([]byte(n.ReadFile(baseConfig)))
 			if err != nil {
 				n.t.Fatal(err)
 			}
-			n.WriteFile(ownConfig, string(config))
+			n.WriteFile(baseConfig, string(config))
 		}},
 		{spec: lab.NodeSpec{Layout: lab.RHCOS422}},
 		{spec: lab.NodeSpec{Layout: lab.RHCOS423}},
@@ -45,12 +45,12 @@ func TestRevisionLiesOnTopOfEveryLayoutAndComesOffAgain(t *testing.T) {
 			if tc.setUp != nil {
 				tc.setUp(n)
 			}
-			own, theirs := n.Configz(), n.othersFiles()
+			base, theirs := n.Configz(), n.othersFiles()
 			sizing, _ := n.Try("cat " + sizingFile)
-			want := own.DeepCopy()
+			want := base.DeepCopy()
 			want.MaxPods, want.Logging.Verbosity = 123, 3
 			want.SystemReserved = map[string]string{}
-			maps.Copy(want.SystemReserved, own.SystemReserved)
+			maps.Copy(want.SystemReserved, base.SystemReserved)
 			maps.Copy(want.SystemReserved, map[string]string{"cpu": "700m", "pid": "1000"})
 			want.EvictionHard["memory.available"] = "200Mi"
 
@@ -68,7 +68,7 @@ func TestRevisionLiesOnTopOfEveryLayoutAndComesOffAgain(t *testing.T) {
 			expect(t, "others' files", n.othersFiles(), theirs)
 
 			n.apply(empty)
-			expect(t, "configz with the empty revision", n.Configz(), own)
+			expect(t, "configz with the empty revision", n.Configz(), base)
 			left, _ := n.Try("cat " + sizingFile)
 			expect(t, "the sizing file", left, sizing)
 			expect(t, "files left", n.Sh("find /etc /run/systemd/system /run/kubelet-agent/ -name '*kubelet-agent.conf*' -o -name '*.old' -o -path '/run/*/kubelet.*' -type f"), "")

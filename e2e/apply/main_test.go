@@ -24,13 +24,13 @@ import (
 )
 
 const (
-	ownConfig      = "/etc/kubernetes/kubelet.conf"
-	kubeadmConfig  = "/var/lib/kubelet/config.yaml"
-	sizingFile     = "/etc/node-sizing.env"
-	mergedConfig   = "/run/kubelet-agent/kubelet.conf"
-	override       = "/run/systemd/system/kubelet.service.d/zz-kubelet-agent.conf"
-	dropIn         = "/etc/openshift/kubelet.conf.d/zz-kubelet-agent.conf"
-	durableJournal = "/var/lib/kubelet-agent/journal.json"
+	baseConfig    = "/etc/kubernetes/kubelet.conf"
+	kubeadmConfig = "/var/lib/kubelet/config.yaml"
+	sizingFile    = "/etc/node-sizing.env"
+	mergedConfig  = "/run/kubelet-agent/kubelet.conf"
+	override      = "/run/systemd/system/kubelet.service.d/zz-kubelet-agent.conf"
+	dropIn        = "/etc/openshift/kubelet.conf.d/zz-kubelet-agent.conf"
+	stateFile     = "/var/lib/kubelet-agent/journal.json"
 
 	// empty is the revision of a pool with no config.
 	empty = "{}"
@@ -62,7 +62,7 @@ type node struct {
 	drains int
 }
 
-// bareNode has no agent yet.
+// bareNode returns a node that has no agent yet.
 func bareNode(t testing.TB, spec lab.NodeSpec) *node {
 	t.Helper()
 	l := labtest.Get(t)
@@ -83,7 +83,7 @@ func (n *node) install(flags ...string) {
 	n.InstallAgent(append([]string{"--settle=2s"}, flags...)...)
 }
 
-// publish stores a revision, unchecked, and gives the next attempt at it.
+// publish stores a revision, unchecked, and returns the next attempt at it.
 func (n *node) publish(spec string) api.Attempt {
 	n.t.Helper()
 	var revision api.Revision
@@ -164,8 +164,8 @@ func (n *node) fails(code api.Code, words ...string) {
 	}
 }
 
-// run names kubelet's present process.
-func (n *node) run() string { return n.Property("kubelet.service", "InvocationID") }
+// invocation returns the ID of kubelet's current invocation.
+func (n *node) invocation() string { return n.Property("kubelet.service", "InvocationID") }
 
 // starts counts the times that systemd has started kubelet in this boot.
 func (n *node) starts() int {
@@ -186,7 +186,7 @@ func expect[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-// keepsRunning starts a pod, and gives a check that it has not been disturbed since.
+// keepsRunning starts a pod, and returns a check that it has not been disturbed since.
 func (n *node) keepsRunning(pod *corev1.Pod) (check func()) {
 	n.t.Helper()
 	pod = n.lab.RunPod(pod)

@@ -34,7 +34,7 @@ func BenchmarkRecovery(b *testing.B) {
 			n.Sh("! systemctl restart " + hostname)
 			bare = append(bare, measure("systemctl start kubelet"))
 		})
-		n.well()
+		n.waitHealthy()
 		n.mark()
 		n.SetFault(hostname, lab.FailAlways)
 		n.restart(hostname)

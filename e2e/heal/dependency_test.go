@@ -10,11 +10,11 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-func TestAUnitThatFailedOnceAtBootIsNamedThoughItIsWellAgain(t *testing.T) {
+func TestAUnitThatFailedOnceAtBootIsNamedThoughItHasRecovered(t *testing.T) {
 	const culprit = "ovsdb-server.service" // four levels down, and it restarts itself
 	n := newNode(t, lab.NodeSpec{})
 
-	// The control, which is also an agent that starts long after the failure.
+	// This is the control case, and also an agent that starts long after the failure.
 	n.SetFault(culprit, lab.FailOnce)
 	n.Sh("systemctl disable kubelet-agent")
 	n.Reboot()
@@ -58,17 +58,17 @@ func TestAFailingDependency(t *testing.T) {
 		n.healed("no default route")
 	})
 
-	n.run("does not use up the start limit of the sound units beside it", func(t *testing.T, n *node) {
-		const sound = "ovs-configuration.service"
-		n.Sh("mkdir -p /run/systemd/system/" + sound + ".d; printf '[Unit]\\nStartLimitIntervalSec=1h\\nStartLimitBurst=2\\n' >/run/systemd/system/" +
-			sound + ".d/limit.conf; systemctl daemon-reload; systemctl reset-failed " + sound)
+	n.run("does not use up the start limit of the healthy units beside it", func(t *testing.T, n *node) {
+		const healthy = "ovs-configuration.service"
+		n.Sh("mkdir -p /run/systemd/system/" + healthy + ".d; printf '[Unit]\\nStartLimitIntervalSec=1h\\nStartLimitBurst=2\\n' >/run/systemd/system/" +
+			healthy + ".d/limit.conf; systemctl daemon-reload; systemctl reset-failed " + healthy)
 		n.SetFault(hostname, lab.FailAlways)
 		n.restart(hostname)
 		n.agentSays("trying again in 4s")
-		if log := n.log(sound); strings.Contains(log, "start-limit-hit") {
-			t.Errorf("the agent's tries made %s fail:\n%s", sound, log)
+		if log := n.log(healthy); strings.Contains(log, "start-limit-hit") {
+			t.Errorf("the agent's tries made %s fail:\n%s", healthy, log)
 		}
-		n.Sh("rm -r /run/systemd/system/" + sound + ".d; systemctl daemon-reload")
+		n.Sh("rm -r /run/systemd/system/" + healthy + ".d; systemctl daemon-reload")
 		n.ClearFault(hostname)
 		n.healed(hostname)
 	})
@@ -99,7 +99,7 @@ func TestAFailingDependency(t *testing.T) {
 
 func TestAHungUnit(t *testing.T) {
 	n := newNode(t, lab.NodeSpec{}, "--stuck-after=4s", "--leave-alone=x-precious*")
-	// So short a deadline would also catch a sound kubelet that is slow to say that it is ready.
+	// So short a deadline would also catch a healthy kubelet that is slow to say that it is ready.
 	n.WriteFile("/etc/systemd/system/kubelet.service.d/type.conf", "[Service]\nType=exec\n")
 	n.Sh("systemctl daemon-reload")
 	const hangs = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh -c 'echo waiting for a disk; until [ -e /run/%N ]; do sleep 0.2; done; rm /run/%N'\n"
@@ -360,7 +360,7 @@ func TestKubeletIsBroughtBackAfter(t *testing.T) {
 		n.Sh("systemctl start kubelet")
 	})
 
-	n.run("a slip in its unit file", func(_ *testing.T, n *node) {
+	n.run("a mistake in its unit file", func(_ *testing.T, n *node) {
 		n.amend("[Service]\nExecStart=/bin/true\n") // a second one
 		n.endKubelet("systemctl kill -s KILL kubelet")
 		n.blocked(api.CodeUnitInvalid, "cannot be loaded")

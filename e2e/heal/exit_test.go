@@ -44,7 +44,7 @@ func TestAKubeletThatExits(t *testing.T) {
 		n.healed("was killed by SIGKILL")
 	})
 
-	n.run("again and again is reported with its error, and restarted once its config is mended", func(_ *testing.T, n *node) {
+	n.run("again and again is reported with its error, and restarted once its config is fixed", func(_ *testing.T, n *node) {
 		n.amend(patientSystemd)
 		n.Sh("cd /etc/kubernetes; cp kubelet.conf /run/x-config; echo 'imageGCLowThresholdPercent: 99' >>kubelet.conf")
 		n.restart(kubelet)
@@ -68,7 +68,7 @@ func TestAKubeletThatExits(t *testing.T) {
 	})
 }
 
-func TestTheSizingFileIsMadeWhole(t *testing.T) {
+func TestTheSizingFileIsRepaired(t *testing.T) {
 	n := newNode(t, lab.NodeSpec{})
 	const file, source = "/etc/node-sizing.env", "/etc/node-sizing-enabled.env"
 	n.WriteFile(source, "NODE_SIZING_ENABLED=false\nSYSTEM_RESERVED_MEMORY=700Mi\nSYSTEM_RESERVED_CPU=300m\n")
@@ -203,7 +203,7 @@ func TestKubeletIsNotRestartedBecauseTheAPIServerIsAway(t *testing.T) {
 	})
 }
 
-func TestACauseThatIsNotTheAgentsToMendIsNamed(t *testing.T) {
+func TestACauseThatIsNotTheAgentsToFixIsNamed(t *testing.T) {
 	n := newNode(t, lab.NodeSpec{Layout: lab.Kubeadm})
 
 	n.run("when swap is on", func(_ *testing.T, n *node) {

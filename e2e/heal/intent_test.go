@@ -203,11 +203,11 @@ func TestNothingIsStartedWhileTheNodeShutsDown(t *testing.T) {
 	}
 }
 
-func TestASoundStartRaisesNoAlarm(t *testing.T) {
+func TestAHealthyStartRaisesNoAlarm(t *testing.T) {
 	n := newNode(t, lab.NodeSpec{})
 	calm := func(n *node) {
 		n.t.Helper()
-		n.well()
+		n.waitHealthy()
 		n.neverActed()
 		for _, e := range n.Events() {
 			if e.Source.Component == "kubelet-agent" {

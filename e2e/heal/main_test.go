@@ -55,12 +55,12 @@ func addNode(t testing.TB, spec lab.NodeSpec, flags ...string) *node {
 	// The tests restart units faster than anybody would.
 	n.WriteFile("/etc/systemd/system.conf.d/tests.conf", "[Manager]\nDefaultStartLimitBurst=100\n")
 	n.Sh("systemctl daemon-reload")
-	n.well()
+	n.waitHealthy()
 	n.mark()
 	return n
 }
 
-// run is a subtest on the same node. It begins and ends with kubelet well, and the
+// run is a subtest on the same node. It begins and ends with kubelet healthy, and the
 // units that it adds are removed. One that fails leaves the node unfit for the rest.
 func (n *node) run(name string, test func(t *testing.T, n *node)) {
 	parent := n.t.(*testing.T)
@@ -69,7 +69,7 @@ func (n *node) run(name string, test func(t *testing.T, n *node)) {
 		sub.Sh("systemctl restart kubelet-agent") // which forgets the backoffs of earlier tests
 		sub.mark()
 		test(t, sub)
-		sub.well()
+		sub.waitHealthy()
 		sub.Sh(`cd /run/systemd/system; units=$(ls -d x[-.]* mnt-* 2>/dev/null) || true
 			[ -n "$units" ] || [ -e kubelet.service.d/test.conf ] || exit 0
 			rm -rf $units kubelet.service.d/test.conf; systemctl daemon-reload; systemctl reset-failed
@@ -85,7 +85,7 @@ func (n *node) mark() {
 	n.cursor = n.Sh(`journalctl --sync; journalctl --quiet --lines=1 --show-cursor --output=cat | sed -n 's/^-- cursor: //p'`)
 }
 
-// log gives what a unit has logged, and systemd about it, since the mark.
+// log returns what a unit has logged, and systemd about it, since the mark.
 func (n *node) log(unit string) string {
 	n.t.Helper()
 	return n.Journal("--after-cursor", n.cursor, "--unit", unit)
@@ -149,7 +149,7 @@ func (n *node) waitFor(unit, property, want string) {
 	labtest.Eventually(n.t, unit, n.Has(unit, property, want))
 }
 
-// blocked waits until the Node's condition gives the code and holds all the words.
+// blocked waits until the Node's condition has the code and holds all the words.
 func (n *node) blocked(code api.Code, words ...string) {
 	n.t.Helper()
 	labtest.Eventually(n.t, "the Node to say "+string(code), func() error {
@@ -161,8 +161,8 @@ func (n *node) blocked(code api.Code, words ...string) {
 	})
 }
 
-// well waits until kubelet runs, and the Node says that nothing blocks it.
-func (n *node) well() {
+// waitHealthy waits until kubelet runs, and the Node says that nothing blocks it.
+func (n *node) waitHealthy() {
 	n.t.Helper()
 	n.waitFor(kubelet, "ActiveState", "active")
 	labtest.Eventually(n.t, "the Node to say that all is well", func() error {
@@ -185,7 +185,7 @@ func (n *node) healed(cause string) {
 		}
 		return fmt.Errorf("its journal has no recovery from %q", cause)
 	})
-	n.well()
+	n.waitHealthy()
 }
 
 // leftAlone checks that the agent queues no job, and that the units stay down.
@@ -221,7 +221,7 @@ type diagnosis struct {
 	Log   []string
 }
 
-// diagnosed waits until the command gives the code and the culprit. The state is
+// diagnosed waits until the command reports the code and the culprit. The state is
 // recorded under name, unless that is empty.
 func (n *node) diagnosed(name string, code api.Code, culprit string) (d diagnosis) {
 	n.t.Helper()

@@ -25,7 +25,7 @@ func (n *node) record(name string) {
 }
 
 // shorten drops the paths of unit files and the edges that lead out of the
-// snapshot, which are most of its size, and gives each unit and job a line.
+// snapshot, which are most of its size, and puts each unit and job on a line.
 func shorten(snapshot []byte) ([]byte, error) {
 	var fields map[string]json.RawMessage
 	var units systemd.Graph

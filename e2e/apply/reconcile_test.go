@@ -15,11 +15,11 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-func TestHandEditsAreUndoneAndAFightIsReported(t *testing.T) {
+func TestManualEditsAreUndoneAndAConflictIsReported(t *testing.T) {
 	n := start(t, lab.RHCOS412)
-	own := n.Configz()
+	base := n.Configz()
 	n.apply(numbered(100, ""))
-	run := n.run()
+	invocation := n.invocation()
 
 	for _, path := range []string{mergedConfig, "/run/kubelet-agent/kubelet.env", sizingFile, override} {
 		n.Sh("cp " + path + " /run/good")
@@ -39,25 +39,25 @@ func TestHandEditsAreUndoneAndAFightIsReported(t *testing.T) {
 	if s.State != api.StateDegraded || s.Reason.Code != api.CodeConflict {
 		t.Errorf("the Node says %+v", s)
 	}
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 
-	// Whatever the daemon's pace, and with none, kubelet starts on the revision.
+	// Whatever the daemon's backoff, and with no daemon, kubelet starts on the revision.
 	n.Sh("systemctl stop rival kubelet-agent; echo junk >" + mergedConfig + "; systemctl restart kubelet; systemctl start kubelet-agent")
 	expect(t, "the revision in force", n.running(), 100)
 	n.apply(empty)
-	expect(t, "configz", n.Configz(), own)
+	expect(t, "configz", n.Configz(), base)
 }
 
 func TestUpgradeOfTheNodeTakesEffectUnderTheRevision(t *testing.T) {
 	n := start(t, lab.RHCOS412)
 	const spec = "kubeletConfig: {maxPods: 100, imageGCHighThresholdPercent: 82}"
 	n.apply(spec)
-	run := n.run()
+	invocation := n.invocation()
 
-	n.Sh("sed -i 's/podPidsLimit: 4096/podPidsLimit: 5000/' " + ownConfig)
+	n.Sh("sed -i 's/podPidsLimit: 4096/podPidsLimit: 5000/' " + baseConfig)
 	n.Sh(`sed -i 's/--v=/--registry-qps=7 --v=/' /etc/systemd/system/kubelet.service; systemctl daemon-reload`)
 	n.until("grep -q 5000 " + mergedConfig + " && systemctl show -P ExecStart kubelet | grep -q registry-qps=7")
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 
 	// Here the daemon has no chance to act between the edit and the restart.
 	n.Sh(`systemctl stop kubelet-agent; sed -i 's/--registry-qps=7/--registry-qps=8/' /etc/systemd/system/kubelet.service
@@ -65,22 +65,22 @@ func TestUpgradeOfTheNodeTakesEffectUnderTheRevision(t *testing.T) {
 	config := n.Configz()
 	expect(t, "podPidsLimit, registryPullQPS and maxPods", fmt.Sprint(*config.PodPidsLimit, *config.RegistryPullQPS, config.MaxPods), "5000 8 100")
 
-	// This is sound by itself, and fatal with the revision's high threshold.
-	n.Sh("echo 'imageGCLowThresholdPercent: 84' >>" + ownConfig)
+	// This is valid by itself, and fatal with the revision's high threshold.
+	n.Sh("echo 'imageGCLowThresholdPercent: 84' >>" + baseConfig)
 	n.Reboot()
 	n.WaitState("the verdict", api.NodeState.HasFailed)
 	n.fails(api.CodeRevisionLifted, "imageGCLowThresholdPercent")
 	expect(t, "currentConfig", n.State().Current, "")
 	expect(t, "maxPods", n.Configz().MaxPods, 250)
 
-	n.Sh("sed -i /imageGCLow/d " + ownConfig)
+	n.Sh("sed -i /imageGCLow/d " + baseConfig)
 	n.apply(spec)
 	expect(t, "maxPods after a retry", n.Configz().MaxPods, 100)
 }
 
 func TestBrokenAgentNeverKeepsKubeletFromStarting(t *testing.T) {
 	n := start(t, lab.RHCOS422)
-	own := n.Configz()
+	base := n.Configz()
 	n.apply(numbered(100, ""))
 
 	n.Sh("systemctl stop kubelet-agent")
@@ -90,17 +90,17 @@ func TestBrokenAgentNeverKeepsKubeletFromStarting(t *testing.T) {
 
 	n.WriteFile("/usr/local/bin/kubelet-agent", "#!/bin/sh\nexit 1\n")
 	n.Reboot()
-	expect(t, "configz after a boot with no agent", n.Configz(), own)
+	expect(t, "configz after a boot with no agent", n.Configz(), base)
 }
 
 func TestNothingIsRestartedReloadedOrWrittenWithoutNeed(t *testing.T) {
 	t.Parallel()
 	n := bareNode(t, lab.NodeSpec{})
 	n.install()
-	run, reloads := n.run(), n.reloads()
+	invocation, reloads := n.invocation(), n.reloads()
 	n.apply(empty)
 	n.apply("kubeletConfig: {maxPods: 250, systemReserved: {cpu: '0.5'}}") // as the node has them
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 	expect(t, "reloads", n.reloads(), reloads)
 
 	writes := n.countReports()
@@ -110,15 +110,15 @@ func TestNothingIsRestartedReloadedOrWrittenWithoutNeed(t *testing.T) {
 	}
 	expect(t, "reloads for the first change", n.reloads(), reloads+1)
 
-	run = n.run()
+	invocation = n.invocation()
 	n.apply("kubeletConfig: {maxPods: 100, podPidsLimit: 4096}")
-	const stamps = "stat -c '%n %y' " + mergedConfig + " " + override + " " + sizingFile + " " + durableJournal
+	const stamps = "stat -c '%n %y' " + mergedConfig + " " + override + " " + sizingFile + " " + stateFile
 	before := n.Sh(stamps)
 	n.Sh("systemctl restart kubelet-agent; systemctl kill -s KILL kubelet-agent")
 	n.until("kubelet-agent status | grep -q Done")
 	n.succeeds()
 	expect(t, "the files", n.Sh(stamps), before)
-	expect(t, "kubelet's run", n.run(), run)
+	expect(t, "kubelet's invocation", n.invocation(), invocation)
 	expect(t, "reloads", n.reloads(), reloads+1)
 
 	// The previous revision is at hand even if its ConfigMap is gone.
