@@ -18,7 +18,7 @@ const (
 	Connected // a connection was opened: events before it may have been missed
 )
 
-// Event is a signal from systemd. Most are best taken as a prompt to read the
+// Event is a signal from systemd. Most are best taken as a cue to read the
 // real state, but a finished job leaves no state behind.
 type Event struct {
 	Kind   EventKind

@@ -57,7 +57,7 @@ func (c *Client) readMissing(ctx context.Context, graph Graph, names []string) e
 	return nil
 }
 
-// Chains gives a shortest chain from root to each unit of g that edges leads to,
+// Chains returns a shortest chain from root to each unit of g that edges leads to,
 // nearest first. Each begins with root; the first is root alone.
 func (g Graph) Chains(root string, edges func(Unit) []string) [][]string {
 	chains := [][]string{{root}}

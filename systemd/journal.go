@@ -18,7 +18,7 @@ import (
 const journalTimeout = 30 * time.Second
 
 // Entry is a line of the journal. The journal is written a moment after the
-// fact, so the last words of a process that has just ended may be missing.
+// fact, so the last lines of a process that has just ended may be missing.
 type Entry struct {
 	At           Instant
 	Message      string

@@ -13,7 +13,7 @@ import (
 
 const unitPathPrefix = managerPath + "/unit/"
 
-// unitOfPath undoes the escaping of a unit's name in its object path. It gives
+// unitOfPath undoes the escaping of a unit's name in its object path. It returns
 // "" for the path of anything else.
 func unitOfPath(path []byte) string {
 	escaped, isUnit := bytes.CutPrefix(path, []byte(unitPathPrefix))

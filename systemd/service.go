@@ -46,7 +46,7 @@ type Run struct {
 // Failed reports whether the process has ended otherwise than with status 0.
 func (r Run) Failed() bool { return r.Status != 0 || r.Signal != 0 }
 
-// newRun takes code and status as waitid(2) gives them.
+// newRun takes code and status as waitid(2) reports them.
 func newRun(started, exited Instant, code, status int32) Run {
 	const killed, dumped = 2, 3
 	if code == killed || code == dumped {
@@ -87,7 +87,7 @@ func (c *Client) Service(ctx context.Context, name string) (Service, error) {
 	return s, nil
 }
 
-// commands is an Exec…= setting as D-Bus gives it.
+// commands is an Exec…= setting as D-Bus sends it.
 type commands []struct {
 	Path          string
 	Args          []string

@@ -151,7 +151,7 @@ func (c *Client) Unit(ctx context.Context, name string) (Unit, error) {
 			u.Skipped, u.Unmet = true, append(u.Unmet, checked.unmet()...)
 		}
 	}
-	// Systemd gives these in the order of a hash table.
+	// Systemd sends these in the order of a hash table.
 	for _, names := range [][]string{
 		u.Requires, u.Requisite, u.BindsTo, u.PartOf, u.Wants, u.After, u.RequiredBy, u.WantedBy, u.BoundBy, u.ConsistsOf,
 	} {

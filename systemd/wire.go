@@ -162,7 +162,7 @@ func parseSignal(message []byte) (Event, bool) {
 	return e, e.Kind != 0 && !d.short
 }
 
-// decoder reads D-Bus values. Past the end it sets short, and gives zeros.
+// decoder reads D-Bus values. Past the end it sets short, and returns zeros.
 type decoder struct {
 	data  []byte
 	order binary.ByteOrder

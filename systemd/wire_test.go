@@ -53,7 +53,7 @@ func TestSignalsBecomeEvents(t *testing.T) {
 		{"a new job", func() []byte { return signal(managerPath, "JobNew", uint32(9), jobPath(9), odd) }, Event{JobQueued, odd, 9, ""}},
 		{"a job's end", func() []byte { return jobRemoved(9, odd, JobFailed) }, Event{JobFinished, odd, 9, JobFailed}},
 		{"a job's change", func() []byte { return signal(string(jobPath(9)), "PropertiesChanged") }, Event{}},
-		// Reading a unit that is not loaded causes this one, so it must prompt no further read.
+		// Reading a unit that is not loaded causes this one, so it must cause no further read.
 		{"a unit's loading", func() []byte { return signal(managerPath, "UnitNew", odd) }, Event{}},
 	} {
 		for range 20 { // the header's fields come in any order

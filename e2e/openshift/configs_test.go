@@ -31,7 +31,7 @@ func TestAKubeletConfigIsLeftToTheMCOWithWarningsOfWhatItWillLose(t *testing.T) 
 		"Warning: spec: in pool worker this config hides maxPods", "of KubeletConfig/first"))
 
 	m.Settle()
-	labtest.Consistently(t, fleet.Quiet, "the node's own config", func() error { return errors.Join(undisturbed(), node.Check()) })
+	labtest.Consistently(t, fleet.Quiet, "the node's base config", func() error { return errors.Join(undisturbed(), node.Check()) })
 	if config := m.Config(theirs, "first"); config.ResourceVersion != version || config.Annotations[api.AnnotationChangedBy] != "" {
 		t.Errorf("the MCO's config was written to: %+v", config)
 	}

@@ -12,16 +12,16 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 )
 
-// ownMaxPods is what the nodes' own config sets.
-const ownMaxPods = 250
+// baseMaxPods is what the nodes' base config sets.
+const baseMaxPods = 250
 
-func TestFailedCanarySparesThePoolAndAFixOrADeletionClearsIt(t *testing.T) {
+func TestFailedCanaryLeavesThePoolUntouchedAndAFixOrADeletionClearsIt(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, "failing", 2)
 	p.annotate(api.AnnotationMaxUnavailable, "100%")
 	canary, second := p.nodes[0], p.nodes[1]
 	untouched := second.State().Desired
-	expectSpared := func() {
+	expectUntouched := func() {
 		t.Helper()
 		if status := p.status(); second.State().Desired != untouched || status.DegradedMachineCount != 1 {
 			t.Fatalf("the second node has %+v, and the pool %+v", second.State(), status)
@@ -30,7 +30,7 @@ func TestFailedCanarySparesThePoolAndAFixOrADeletionClearsIt(t *testing.T) {
 
 	p.configure(`{systemReserved: {memory: 4000Gi}}`)
 	p.lab.WaitPool(p.name, "NodeDegraded=True", canary.Name, string(api.CodePreflightFailed))
-	expectSpared()
+	expectUntouched()
 
 	failed := canary.State().Failed
 	if output, err := exec.Command(labtest.Program(t, "kubectl-kubelet"), "retry", p.name).CombinedOutput(); err != nil {
@@ -43,7 +43,7 @@ func TestFailedCanarySparesThePoolAndAFixOrADeletionClearsIt(t *testing.T) {
 
 	p.configure(`{featureGates: {NoSuchGate: true}}`)
 	p.lab.WaitPool(p.name, "Degraded=True", canary.Name, string(api.CodeRolledBack), "NoSuchGate")
-	expectSpared()
+	expectUntouched()
 
 	since := time.Now()
 	p.configure(`{maxPods: 200}`)
@@ -69,15 +69,15 @@ func (p *pool) expectWrites(node *labtest.Node, since time.Time) {
 	}
 }
 
-func TestCanaryWhosePodSickensGoesBackAndANewNodeTakesWhatWasProved(t *testing.T) {
+func TestCanaryWhosePodRegressesGoesBackAndANewNodeTakesWhatWasProved(t *testing.T) {
 	t.Parallel()
-	p := newPool(t, "sickly", 1)
+	p := newPool(t, "regressing", 1)
 	canary := p.nodes[0]
-	pod := labtest.Pod("patient", canary.Name)
+	pod := labtest.Pod("probed", canary.Name)
 	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "run", MountPath: "/host"}}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "run", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/run"}}}}
 	pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "! test -e /host/sick"}}},
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", "! test -e /host/unready"}}},
 		PeriodSeconds: 2, TimeoutSeconds: 10, FailureThreshold: 1,
 	}
 	p.lab.RunPod(pod)
@@ -89,9 +89,9 @@ func TestCanaryWhosePodSickensGoesBackAndANewNodeTakesWhatWasProved(t *testing.T
 	p.annotate(api.AnnotationSoak, "30s")
 	p.configure(`{maxPods: 190}`)
 	p.lab.WaitPool(p.name, "Updating=True", "Soaking", canary.Name)
-	canary.WriteFile("/run/sick", "")
+	canary.WriteFile("/run/unready", "")
 	p.addNode()
-	p.lab.WaitPool(p.name, "NodeDegraded=True", canary.Name, "CanaryUnwell", "default/patient")
+	p.lab.WaitPool(p.name, "NodeDegraded=True", canary.Name, "CanaryUnwell", "default/probed")
 	p.waitUntil("the canary to go back", func() bool { return canary.State().Current == p.nodes[1].State().Current })
 	p.expectMaxPods(200, 200)
 }

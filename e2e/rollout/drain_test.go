@@ -151,7 +151,7 @@ func TestControllerEvictsItselfAndStillFinishes(t *testing.T) {
 	p.annotate(api.AnnotationDisruption, string(api.DisruptionAuto))
 	p.unconfigure()
 	p.waitUpdated()
-	p.expectMaxPods(ownMaxPods)
+	p.expectMaxPods(baseMaxPods)
 	p.lab.Kubectl("cordon", refuge.nodes[0].Name)
 	p.lab.Kubectl("delete", "pod", "--namespace", api.Namespace, "--selector", controller)
 }

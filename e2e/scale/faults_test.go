@@ -106,7 +106,7 @@ metadata: {name: %[1]s}, spec: {nodeSelector: {matchLabels: {%[1]s: ""}}}}`, poo
 
 func TestRevertAndFixReachNodesThatAProvedRevisionMadeNotReady(t *testing.T) {
 	c := newCluster(t, 4)
-	spoil := func() {
+	makeNotReady := func() {
 		c.change()
 		c.serve(4)
 		c.lab.WaitPool("worker", "Updated=True")
@@ -115,23 +115,23 @@ func TestRevertAndFixReachNodesThatAProvedRevisionMadeNotReady(t *testing.T) {
 		}
 		c.lab.WaitPool("worker", "Updated=True", nodeName(3)+": NotReady")
 	}
-	cure := func(asks []ask) {
+	makeReady := func(asks []ask) {
 		for _, a := range asks {
 			c.setReady(a.node, "True")
 		}
 		c.finishAll(asks)
 	}
 
-	spoil()
+	makeNotReady()
 	c.lab.Kubectl("delete", "kubeletconfig", "density")
-	cure(c.take(4))
+	makeReady(c.take(4))
 	c.waitUpdated(api.EmptyRevisionName("worker"))
 
-	spoil()
+	makeNotReady()
 	c.change()
 	canary := c.take(1)
-	cure(canary)
-	cure(c.take(3))
+	makeReady(canary)
+	makeReady(c.take(3))
 	c.waitUpdated(canary[0].revision)
 }
 
@@ -172,10 +172,10 @@ func (c *cluster) waitHandshake(node string, answer api.DrainRequest, tainted bo
 func TestDrainWithoutASlotIsAnsweredAndEvictsNothing(t *testing.T) {
 	c := newCluster(t, 2)
 	node := nodeName(0)
-	c.placePod("bystander", node, metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "app", UID: "1"})
+	c.placePod("unaffected", node, metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "app", UID: "1"})
 	c.waitHandshake(node, c.request(node, api.Attempt.Drain), true)
 	c.waitHandshake(node, c.request(node, api.Attempt.Release), false)
-	if deleted := c.lab.Kubectl("get", "pod", "bystander", "-o", "jsonpath={.metadata.deletionTimestamp}"); deleted != "" {
+	if deleted := c.lab.Kubectl("get", "pod", "unaffected", "-o", "jsonpath={.metadata.deletionTimestamp}"); deleted != "" {
 		t.Error("the pod was evicted")
 	}
 }

@@ -45,7 +45,7 @@ func TestChangeCostsOneWritePerNodeAndIdlingNone(t *testing.T) {
 	}
 }
 
-// BenchmarkRollout gives times as multiples of the round trip of one Node patch.
+// BenchmarkRollout returns times as multiples of the round trip of one Node patch.
 func BenchmarkRollout(b *testing.B) {
 	var cpuAt500 time.Duration
 	for _, size := range []int{50, 500, 5000} {
@@ -132,7 +132,7 @@ func (c *cluster) writes(resources string) float64 {
 	return sum(c.t, string(metrics), `(?m)^apiserver_request_total\{.*resource="(?:`+resources+`)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)`)
 }
 
-// rollOut takes one change to every node, and gives what that cost the controller.
+// rollOut takes one change to every node, and returns what that cost the controller.
 func (c *cluster) rollOut() (cpu time.Duration, nodeWrites float64) {
 	const agentWrites = 2
 	nodeWrites, cpu = c.writes("nodes"), c.controller.cpu()

@@ -32,7 +32,7 @@ type options struct {
 	logLevel                                      string
 }
 
-// Command gives the program's root command.
+// Command returns the program's root command.
 func Command() *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
@@ -71,7 +71,7 @@ func (o options) execute(cmd *cobra.Command) error {
 		return fmt.Errorf("loading the kubeconfig: %w", err)
 	}
 	config.UserAgent = names.Controller + "/" + version.String()
-	config.QPS = -1 // the API server's priority and fairness paces us
+	config.QPS = -1 // the API server's priority and fairness limits the rate
 
 	log.Info("starting", zap.String("version", version.String()))
 	err = run(cmd.Context(), config, o, log)

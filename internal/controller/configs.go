@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// statusDelay lets the canary's writes go first, and a folder of configs arrive as one change.
+	// statusDelay lets the canary's writes go first, and a directory of configs arrive as one change.
 	statusDelay = 100 * time.Millisecond
 	// A status stays far below the size limit of an object, whatever the config holds.
 	maxMessageLength = 4096
@@ -74,7 +74,7 @@ func (c configs) writeStatus(ctx context.Context, object *unstructured.Unstructu
 		Status api.ConfigStatus `json:"status"`
 	}
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
-		stored.Status = api.ConfigStatus{} // not one of ours, so it is replaced
+		stored.Status = api.ConfigStatus{} // another program wrote it, so it is replaced
 	}
 	status := statusOf(config, v, stored.Status.Conditions)
 	if equality.Semantic.DeepEqual(status, stored.Status) {

@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// statusOf gives a config's status. Of the previous conditions it keeps only the times of transition.
+// statusOf returns a config's status. Of the previous conditions it keeps only the times of transition.
 func statusOf(config resource.Config, v pool.Verdict, previous []metav1.Condition) api.ConfigStatus {
 	status := api.ConfigStatus{ObservedGeneration: config.Generation, Pools: v.Pools}
 	for _, o := range v.Overridden[:min(len(v.Overridden), maxOverrides)] {

@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
-// mcoCRD exists where the Machine Config Operator runs, and is never one of ours.
+// mcoCRD exists where the Machine Config Operator runs, and kubelet-agent never installs it.
 const mcoCRD = mco.OwnResource + "." + mco.Group
 
 const (
@@ -61,7 +61,7 @@ func describeKind(besideMCO bool) string {
 // controller reads, or when ctx ends.
 func (d *detector) await(ctx context.Context) (besideMCO, known bool) {
 	for said := ""; ctx.Err() == nil; wake.Sleep(ctx, detectInterval) {
-		besideMCO, _, err := d.look(ctx)
+		besideMCO, _, err := d.detect(ctx)
 		if err == nil {
 			err = d.checkKinds()
 		}
@@ -76,8 +76,8 @@ func (d *detector) await(ctx context.Context) (besideMCO, known bool) {
 	return false, false
 }
 
-// look also gives the options that watch for the next change.
-func (d *detector) look(ctx context.Context) (besideMCO bool, next metav1.ListOptions, err error) {
+// detect also returns the options that watch for the next change.
+func (d *detector) detect(ctx context.Context) (besideMCO bool, next metav1.ListOptions, err error) {
 	ctx, cancel := context.WithTimeout(ctx, detectTimeout)
 	defer cancel()
 	next.FieldSelector = "metadata.name=" + mcoCRD
@@ -108,7 +108,7 @@ func (d *detector) checkKinds() error {
 // longer be read. An outage changes nothing, for nothing can be written during one.
 func (d *detector) watch(ctx context.Context, was bool) error {
 	for ; ctx.Err() == nil; wake.Sleep(ctx, detectInterval) {
-		is, next, err := d.look(ctx)
+		is, next, err := d.detect(ctx)
 		switch {
 		case apierrors.IsForbidden(err):
 			return fmt.Errorf("%w; %w", err, errStartOver)
@@ -117,7 +117,7 @@ func (d *detector) watch(ctx context.Context, was bool) error {
 		case is != was:
 			return fmt.Errorf("the cluster is now %s; %w", describeKind(is), errStartOver)
 		}
-		// Any event, or the end of the watch, is only a prompt to look again.
+		// Any event, or the end of the watch, is only a signal to list again.
 		if events, err := d.crds.Watch(ctx, next); err == nil {
 			<-events.ResultChan()
 			events.Stop()

@@ -56,7 +56,7 @@ func newLeaseLock(config *rest.Config) (*resourcelock.LeaseLock, error) {
 // A restore takes resource versions and generations back, and then uses them
 // again. A watch that resumes from a later version stays silent, and whatever
 // the controller remembers looks newer than the truth. No error says so, and
-// the only complete cure is to start over.
+// the only complete fix is to start over.
 //
 // The Lease shows a restore at no extra cost, since every replica reads or
 // writes it every few seconds. A replica that finds an old Lease never writes

@@ -62,7 +62,7 @@ func (c configs) showMachineConfigs(ctx context.Context, snapshot *catalog.Snaps
 			if updated := withView(have, want); !equality.Semantic.DeepEqual(updated, have) {
 				note("updating", have, c.client.Update(ctx, updated))
 			}
-		} else if name, ours := have.GetLabels()[api.LabelPool]; ours && !frozen.Has(name) {
+		} else if name, managed := have.GetLabels()[api.LabelPool]; managed && !frozen.Has(name) {
 			note("deleting", have, c.client.Delete(ctx, have.DeepCopy()))
 		}
 	}
@@ -128,7 +128,7 @@ func machineConfig(name string, l pool.Layer, owner types.UID) (*unstructured.Un
 	return o, o.UnmarshalJSON(data)
 }
 
-// withView gives a copy of have with what the controller sets taken from want.
+// withView returns a copy of have with what the controller sets taken from want.
 func withView(have, want *unstructured.Unstructured) *unstructured.Unstructured {
 	o := have.DeepCopy()
 	o.SetLabels(labels.Merge(have.GetLabels(), want.GetLabels()))

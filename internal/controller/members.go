@@ -50,7 +50,7 @@ func (m *members) use(c pool.Cluster) {
 	}
 }
 
-// set notes a new or changed Node, and gives the pools that it is in or has left.
+// set notes a new or changed Node, and returns the pools that it is in or has left.
 func (m *members) set(node *corev1.Node) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -65,14 +65,14 @@ func (m *members) set(node *corev1.Node) []string {
 	return slices.Concat(left, entry.pools)
 }
 
-// remove forgets a Node, and gives the pools that it has left.
+// remove forgets a Node, and returns the pools that it has left.
 func (m *members) remove(name string) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.take(name)
 }
 
-// of gives a pool's Nodes, and those that it contests with another, in no order.
+// of returns a pool's Nodes, and those that it contests with another, in no order.
 func (m *members) of(name string) (nodes, contested []*corev1.Node) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()

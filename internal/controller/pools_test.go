@@ -11,7 +11,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-func TestAnHeirsSourcesNameTheMachineConfigsAsItsParentNumbersThem(t *testing.T) {
+func TestAnInheritingPoolsSourcesNameTheMachineConfigsAsItsParentNumbersThem(t *testing.T) {
 	in := func(key string, values ...string) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: key, Operator: metav1.LabelSelectorOpIn, Values: values},

@@ -109,13 +109,13 @@ func (c cleaner) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 // unneeded picks the revisions that no node or pool names, and that are not
 // among the newest of a pool that still exists.
 func unneeded(configMaps []corev1.ConfigMap, nodes []corev1.Node, pools []mcfgv1.MachineConfigPool) []*corev1.ConfigMap {
-	named, spare := sets.New[string](), map[string]int{}
+	named, toKeep := sets.New[string](), map[string]int{}
 	for i := range nodes {
 		named.Insert(nodes[i].Annotations[api.AnnotationDesiredConfig], nodes[i].Annotations[api.AnnotationCurrentConfig])
 	}
 	for i := range pools {
 		named.Insert(pools[i].Status.Configuration.Name)
-		spare[pools[i].Name] = keptRevisions
+		toKeep[pools[i].Name] = keptRevisions
 	}
 	var revisions []*corev1.ConfigMap
 	for i := range configMaps {
@@ -126,15 +126,15 @@ func unneeded(configMaps []corev1.ConfigMap, nodes []corev1.Node, pools []mcfgv1
 			if r, err := record.Read(cm); err == nil {
 				named.Insert(r.Revisions()...)
 			} else {
-				spare[name] = len(configMaps) // it might name any of them
+				toKeep[name] = len(configMaps) // it might name any of them
 			}
 		}
 	}
 	slices.SortFunc(revisions, newestFirst)
 	return slices.DeleteFunc(revisions, func(cm *corev1.ConfigMap) bool {
 		name := cm.Labels[api.LabelPool]
-		spare[name]--
-		return spare[name] >= 0 || named.Has(cm.Name)
+		toKeep[name]--
+		return toKeep[name] >= 0 || named.Has(cm.Name)
 	})
 }
 

@@ -42,7 +42,7 @@ func (in *input) addOpenShiftFlag(cmd *cobra.Command) {
 func (in *input) load(cmd *cobra.Command) manifest.Set {
 	set := manifest.Load(in.paths, cmd.InOrStdin(), in.options)
 	for _, p := range set.Pools {
-		for _, problem := range pool.CheckPace(p) {
+		for _, problem := range pool.CheckSettings(p) {
 			set.Findings = append(set.Findings, p.Locate(problem))
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// check is rapid.Check with a fixed seed, unless -rapid.seed gives another.
+// check is rapid.Check with a fixed seed, unless -rapid.seed sets another.
 func check(t *testing.T, law func(*rapid.T)) {
 	t.Helper()
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {

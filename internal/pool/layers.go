@@ -21,7 +21,7 @@ type Layer struct {
 	generation int
 }
 
-// layers gives the configs that reach a pool, weakest first. One that reaches
+// layers returns the configs that reach a pool, weakest first. One that reaches
 // it in several ways counts once, at its strongest.
 func (c Cluster) layers(name string) []Layer {
 	lineage := c.lineage(name)
@@ -62,7 +62,7 @@ type ancestor struct {
 	generation int
 }
 
-// lineage gives a pool and then those that it inherits from, nearest first.
+// lineage returns a pool and then those that it inherits from, nearest first.
 func (c Cluster) lineage(name string) []ancestor {
 	i := slices.IndexFunc(c.Pools, func(p resource.Pool) bool { return p.Name == name })
 	if i < 0 {
@@ -78,7 +78,7 @@ func (c Cluster) lineage(name string) []ancestor {
 	return lineage
 }
 
-// parents gives the other pools whose role p selects. As in OpenShift, their
+// parents returns the other pools whose role p selects. As in OpenShift, their
 // own parents do not come with them.
 func (c Cluster) parents(p *resource.Pool) []*resource.Pool {
 	selector := compile(p.MachineConfigSelector)

@@ -14,19 +14,19 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// Operated reports whether the Machine Config Operator applies a config, and not we.
+// Operated reports whether the Machine Config Operator applies a config, and not kubelet-agent.
 func (c Cluster) Operated(config resource.Config) bool {
 	return c.BesideMCO && config.Kind == resource.KindKubeletConfig
 }
 
 // operated is what the Machine Config Operator makes of a pool's
-// KubeletConfigs: the ground on which the live layers lie. Standalone it is empty.
+// KubeletConfigs: the base that the live layers overlay. Standalone it is empty.
 type operated struct {
 	pool string
 	// inForce holds the settings that reach the nodes, and own those of them
 	// that come from a config which selects the pool itself.
 	inForce, own kubeletconfig.Layer
-	// warnings tell of the others, and of what else the MCO passes over.
+	// warnings name the others, and whatever else the MCO ignores.
 	warnings kubeletconfig.Problems
 	// profile names the PerformanceProfile that tunes the pool, if one does,
 	// and profileConfig the KubeletConfig that was generated from it.
@@ -103,7 +103,7 @@ func (o *operated) warnOfLimits(layers []Layer) {
 }
 
 // add sorts a config's settings into those in force and those hidden. One that
-// is repeated, or that an heir's config sets again, is neither: no author is surprised.
+// is repeated, or that an inheriting pool's config sets again, is neither: no author is surprised.
 func (o *operated) add(l Layer, writer map[file]Layer) {
 	hiddenBy := map[string][]kubeletconfig.Setting{}
 	for _, s := range l.Config.Layer.Settings {
@@ -148,11 +148,11 @@ func (o *operated) warnOfHidden(settings []kubeletconfig.Setting, hider string) 
 		})
 }
 
-// layOver gives the part of a layer that may lie on the operated configs, and
+// overlay returns the part of a layer that may overlay the operated configs, and
 // notes what became of the rest. What a pool only inherits yields, so that one
 // tuned pool does not bar a change for all other workers; what is aimed at the
 // pool itself wins, or is refused.
-func (r *Rendering) layOver(o operated, l Layer) kubeletconfig.Layer {
+func (r *Rendering) overlay(o operated, l Layer) kubeletconfig.Layer {
 	inherited := l.From != r.Pool
 	yield := func(s kubeletconfig.Setting, to string) {
 		r.yielded = append(r.yielded, Override{Setting: s, Pool: r.Pool, By: to})
@@ -179,7 +179,7 @@ func (r *Rendering) layOver(o operated, l Layer) kubeletconfig.Layer {
 	})
 }
 
-// shared warns both sides where a live field lies on one of the MCO's.
+// shared warns both sides where a live field overlays one of the MCO's.
 func (o operated) shared(live kubeletconfig.Merged) kubeletconfig.Problems {
 	const hint = "set it in only one of them"
 	var warnings kubeletconfig.Problems

@@ -24,8 +24,8 @@ func NewMembership(pools []resource.Pool, besideMCO bool) Membership {
 	return m
 }
 
-// Of gives the pool of a node with these labels: master before a custom pool
-// before worker. It gives none for a node that no pool selects, and several,
+// Of returns the pool of a node with these labels: master before a custom pool
+// before worker. It returns none for a node that no pool selects, and several,
 // sorted, for one that custom pools contest, which is a member of none of them.
 func (m Membership) Of(nodeLabels map[string]string) []string {
 	if nodeLabels["kubernetes.io/os"] == "windows" {
@@ -57,7 +57,7 @@ func IsControlPlane(nodeLabels labels.Set) bool {
 }
 
 // implyRole adds the role label that OpenShift would have given the node.
-// kubeadm gives workers none, and calls the other role control-plane.
+// kubeadm returns workers none, and calls the other role control-plane.
 func implyRole(nodeLabels labels.Set) labels.Set {
 	role := Worker
 	if IsControlPlane(nodeLabels) {

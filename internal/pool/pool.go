@@ -19,7 +19,7 @@ const (
 	Worker = "worker"
 )
 
-// UninstallConfigMap gives every pool the empty revision as its target, for as
+// UninstallConfigMap makes the empty revision every pool's target, for as
 // long as it exists in the product's namespace.
 const UninstallConfigMap = "uninstall"
 
@@ -35,7 +35,7 @@ type Cluster struct {
 	BesideMCO bool
 }
 
-// Builtin gives the pools master and worker, labelled and selecting as OpenShift's do.
+// Builtin returns the pools master and worker, labelled and selecting as OpenShift's do.
 func Builtin() []resource.Pool {
 	var pools []resource.Pool
 	for _, name := range []string{Master, Worker} {
@@ -48,7 +48,7 @@ func Builtin() []resource.Pool {
 	return pools
 }
 
-// compile gives a selector that matches nothing for one that is missing, empty
+// compile returns a selector that matches nothing for one that is missing, empty
 // or malformed: none of those may ever mean "every node".
 func compile(s *metav1.LabelSelector) labels.Selector {
 	selector, err := metav1.LabelSelectorAsSelector(s)

@@ -16,7 +16,7 @@ type Rendering struct {
 	// as is Revision, if there is an error: the pool is frozen.
 	Name, Content string
 	Revision      api.Revision
-	// Layers are the configs that we apply, weakest first.
+	// Layers are the configs that kubelet-agent applies, weakest first.
 	Layers []Layer
 	// Merged tells which config decides each field, and what that overrode.
 	Merged kubeletconfig.Merged
@@ -35,7 +35,7 @@ type Rendering struct {
 // Err says why the pool is frozen, naming the configs at fault, or is nil.
 func (r Rendering) Err() error { return r.err }
 
-// Render gives a pool's revision. A pool that no config reaches has the empty one.
+// Render returns a pool's revision. A pool that no config reaches has the empty one.
 func (c Cluster) Render(pool string) Rendering { return c.render(pool, c.layers(pool)) }
 
 // RenderTogether renders all the configs as the layers of one pool with that
@@ -55,7 +55,7 @@ func (c Cluster) render(pool string, layers []Layer) Rendering {
 	r.Operated = base.inForce
 	stack := make([]kubeletconfig.Layer, len(r.Layers))
 	for i, l := range r.Layers {
-		stack[i] = r.layOver(base, l)
+		stack[i] = r.overlay(base, l)
 	}
 	r.Merged = kubeletconfig.Merge(stack...)
 	r.Problems = append(r.Problems, r.Merged.CheckOver(base.inForce)...)

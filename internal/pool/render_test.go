@@ -90,9 +90,9 @@ func TestConfigsThatAgreeGetNoWarning(t *testing.T) {
 	}
 }
 
-func TestAnInvalidConfigFreezesItsPoolsAndTheirHeirsOnly(t *testing.T) {
+func TestAnInvalidConfigFreezesItsPoolsAndThoseThatInheritOnly(t *testing.T) {
 	c := newCluster(false,
-		cr{name: "sound", pools: "worker", fields: "maxPods: 100"},
+		cr{name: "valid", pools: "worker", fields: "maxPods: 100"},
 		cr{name: "slip", pools: "custom", fields: "systemReserved: {memory: 1Gb}"},
 	)
 	wantFields(t, c.Render("worker"), "maxPods=100")

@@ -30,7 +30,7 @@ type Override struct {
 	Pool, By string
 }
 
-// Review renders every pool, and gives a verdict on each config, in the order of Configs.
+// Review renders every pool, and returns a verdict on each config, in the order of Configs.
 func (c Cluster) Review() []Verdict {
 	var renderings []Rendering
 	for _, p := range c.sortedPools() {
@@ -56,7 +56,7 @@ func (c Cluster) review(renderings []Rendering) []Verdict {
 	for i := range c.Configs {
 		of[c.Configs[i].Source()] = &verdicts[i]
 	}
-	// A problem of inherited configs arises in each heir, and is told once.
+	// A problem of inherited configs arises in each pool that inherits them, and is reported once.
 	told := map[kubeletconfig.Problem]bool{}
 	tell := func(problems kubeletconfig.Problems) {
 		for _, p := range problems {

@@ -62,7 +62,7 @@ func (c *Client) Follow(target Target) {
 	}
 }
 
-// View gives what is known now.
+// View returns what is known now.
 func (c *Client) View() View {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -151,7 +151,7 @@ func (c *Client) update(change func(*View)) {
 	c.changed()
 }
 
-// reached takes in a first reading of the Node, whatever was seen before: the
+// reached records a first reading of the Node, whatever was seen before: the
 // cluster may have been restored from a backup meanwhile.
 func (c *Client) reached(conn *conn, node *corev1.Node) {
 	c.update(func(v *View) {
@@ -165,7 +165,7 @@ func (c *Client) reached(conn *conn, node *corev1.Node) {
 	c.refetch.Send()
 }
 
-// lost tells of an outage once, however many tries it lasts.
+// lost reports an outage once, however many tries it lasts.
 func (c *Client) lost(target Target, err error) {
 	configured := !errors.Is(err, fs.ErrNotExist)
 	if !configured {
@@ -176,14 +176,14 @@ func (c *Client) lost(target Target, err error) {
 	if target != c.target {
 		configured, err = v.Configured, v.Err // the new target is yet to be tried
 	}
-	news := v.Reachable || v.Configured != configured || (v.Err == nil) != (err == nil)
+	changed := v.Reachable || v.Configured != configured || (v.Err == nil) != (err == nil)
 	c.conn, v.Configured, v.Reachable, v.Err = nil, configured, false, err
 	c.mu.Unlock()
 
-	if news && err != nil {
+	if changed && err != nil {
 		c.log.Warn("the API server is out of reach; healing goes on, and reports will wait", zap.Error(err))
 	}
-	if news {
+	if changed {
 		c.changed()
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
 
-// answer stands in for an API server that gives one reply to everything.
+// answer stands in for an API server that sends one reply to everything.
 type answer func() (status int, body string)
 
 func (a answer) RoundTrip(*http.Request) (*http.Response, error) {

@@ -100,7 +100,7 @@ func newConn(config *rest.Config, nodeName string) (*conn, error) {
 	return &conn{&http.Client{Transport: authenticated}, transport, server, nodeName}, nil
 }
 
-// certifiedName gives the node that a client certificate was issued to.
+// certifiedName returns the node that a client certificate was issued to.
 func certifiedName(data []byte) (string, bool) {
 	chain, err := cert.ParseCertsPEM(data)
 	if err != nil {

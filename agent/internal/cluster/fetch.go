@@ -31,7 +31,7 @@ func (c *Client) fetchOnDemand(ctx context.Context) {
 			c.mu.Unlock()
 		case <-c.refetch:
 			c.setFetching(true)
-			// No prompt cuts these pauses short: a failure wakes the agent, which asks again.
+			// No signal cuts these pauses short: a failure wakes the agent, which asks again.
 			for delay := firstRetry; !c.fetch(ctx, delay == firstRetry); delay = min(2*delay, lastRetry) {
 				if !wake.Sleep(ctx, delay) {
 					return
@@ -58,7 +58,7 @@ func (c *Client) fetch(ctx context.Context, firstTry bool) bool {
 	c.wantPods = c.wantPods && conn == nil
 	c.mu.Unlock()
 	if conn == nil || !wantRevision && !wantPods {
-		return true // a new connection prompts another look
+		return true // a new connection signals another fetch
 	}
 
 	var (

@@ -1,4 +1,4 @@
-// Package cluster is the agent's window on the API server. With kubelet's own
+// Package cluster is the agent's client of the API server. With kubelet's own
 // credentials it follows this machine's Node, fetches the revision that the
 // Node names, and carries the agent's reports. All of it happens in the
 // background: the agent's loop only ever reads a [View].

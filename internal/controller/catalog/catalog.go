@@ -29,14 +29,14 @@ var (
 	MachineConfig     = mcfgv1.GroupVersion.WithKind("MachineConfig")
 )
 
-// Object gives an empty object of that kind.
+// Object returns an empty object of that kind.
 func Object(kind schema.GroupVersionKind) *unstructured.Unstructured {
 	o := new(unstructured.Unstructured)
 	o.SetGroupVersionKind(kind)
 	return o
 }
 
-// List gives the objects of one kind. A cache shares them: do not change them.
+// List returns the objects of one kind. A cache shares them: do not change them.
 func List(ctx context.Context, reader client.Reader, kind schema.GroupVersionKind) ([]unstructured.Unstructured, error) {
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
@@ -66,7 +66,7 @@ type Catalog struct {
 	parsed map[string]resource.Config // by the digest of the object
 }
 
-// New gives a Catalog that reads from a cache, or from the API server.
+// New returns a Catalog that reads from a cache, or from the API server.
 func New(reader client.Reader, besideMCO bool) *Catalog {
 	return &Catalog{reader: reader, besideMCO: besideMCO}
 }

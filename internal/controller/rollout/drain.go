@@ -126,7 +126,7 @@ func (d *drainer) drain(ctx context.Context, node *corev1.Node, n nodeview.View)
 	if len(nodes.Items) < 2 {
 		return 0, d.skip(ctx, node, "this is the cluster's only node")
 	}
-	pool, err := d.warrant(ctx, n)
+	pool, err := d.findSlotOwner(ctx, n)
 	switch {
 	case err != nil:
 		return 0, err
@@ -185,9 +185,9 @@ func (d *drainer) empty(ctx context.Context, node *corev1.Node, pool string) (_ 
 	return 0, err
 }
 
-// warrant gives the pool whose slot allows evictions from the node, or "". A
+// findSlotOwner returns the pool whose slot allows evictions from the node, or "". A
 // node can ask for a drain whenever it likes.
-func (d *drainer) warrant(ctx context.Context, n nodeview.View) (pool string, err error) {
+func (d *drainer) findSlotOwner(ctx context.Context, n nodeview.View) (pool string, err error) {
 	maps := &corev1.ConfigMapList{}
 	if err := d.cached.List(ctx, maps, client.InNamespace(api.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return "", fmt.Errorf("listing rollout records: %w", err)
@@ -208,7 +208,7 @@ func slotOwner(maps []corev1.ConfigMap, n nodeview.View) string {
 		if !ok {
 			continue
 		}
-		// A record that cannot be read is its pool's to report, and warrants nothing.
+		// A record that cannot be read allows no eviction. The pool's sync reports it.
 		if rec, err := record.Read(&maps[i]); err == nil {
 			if _, holds := rec.Slots[n.Name]; holds {
 				return pool
@@ -218,14 +218,14 @@ func slotOwner(maps []corev1.ConfigMap, n nodeview.View) string {
 	return ""
 }
 
-// write sets our taint and our answer in one patch, and leaves other taints and
+// write sets the draining taint and the answer in one patch, and leaves other taints and
 // spec.unschedulable as they are.
 func (d *drainer) write(ctx context.Context, node *corev1.Node, tainted bool, answer api.DrainRequest) (*corev1.Node, error) {
-	ours := func(t corev1.Taint) bool { return t.Key == api.TaintDraining }
+	isDraining := func(t corev1.Taint) bool { return t.Key == api.TaintDraining }
 	taints := slices.Clone(node.Spec.Taints)
 	if !tainted {
-		taints = slices.DeleteFunc(taints, ours)
-	} else if !slices.ContainsFunc(taints, ours) {
+		taints = slices.DeleteFunc(taints, isDraining)
+	} else if !slices.ContainsFunc(taints, isDraining) {
 		taints = append(taints, corev1.Taint{Key: api.TaintDraining, Effect: corev1.TaintEffectNoSchedule, TimeAdded: new(metav1.Now())})
 	}
 	var value *string

@@ -63,7 +63,7 @@ func evictPods(ctx context.Context, core corev1client.CoreV1Interface, n nodevie
 	return left, nil
 }
 
-// sortPods gives the pods to evict now, and what has yet to go.
+// sortPods returns the pods to evict now, and what has yet to go.
 func sortPods(pods []corev1.Pod, taintedAt, now time.Time) (evict []*corev1.Pod, left remainder) {
 	var unowned *corev1.Pod
 	for i := range pods {
@@ -93,7 +93,7 @@ func sortPods(pods []corev1.Pod, taintedAt, now time.Time) (evict []*corev1.Pod,
 
 // replaceable reports whether something will make up for the pod's eviction.
 // OpenShift always runs pods without a controller: those of catalog sources,
-// and the guards whose budgets pace the drains of its control plane.
+// and the guards whose budgets limit the drains of its control plane.
 func replaceable(pod *corev1.Pod) bool {
 	guard := strings.HasPrefix(pod.Namespace, "openshift-") && pod.Labels["app"] == "guard"
 	return len(pod.OwnerReferences) > 0 || pod.Annotations[safeToEvict] == "true" || guard
@@ -103,8 +103,8 @@ func staysOnNode(pod *corev1.Pod, taintedAt time.Time) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	// A pod that has come in spite of the taint would come again after each eviction.
-	defiant := !taintedAt.IsZero() && pod.CreationTimestamp.Sub(taintedAt) > schedulerLag
-	return static || ended || defiant || plan.IsDaemonPod(pod)
+	toleratesTaint := !taintedAt.IsZero() && pod.CreationTimestamp.Sub(taintedAt) > schedulerLag
+	return static || ended || toleratesTaint || plan.IsDaemonPod(pod)
 }
 
 // refusal words the API server's answer to an eviction. Its cause names the

@@ -96,7 +96,7 @@ func (s *nodeSet) update(pool Pool) []*plan.Node {
 	return s.ordered
 }
 
-// see takes in a Node from the cache, and reports whether its place may have changed.
+// see records a Node from the cache, and reports whether its place may have changed.
 func (s *nodeSet) see(node *corev1.Node, contested bool) bool {
 	e := s.byName[node.Name]
 	if e == nil {

@@ -22,7 +22,7 @@ import (
 )
 
 // patch asks agents for revisions. A Node that has changed since it was
-// observed is read again instead, for a sync after the time that patch gives.
+// observed is read again instead, for a sync after the time that patch returns.
 func (s *nodeSet) patch(ctx context.Context, patches []plan.Patch, disruption api.Disruption) (time.Duration, error) {
 	var group errgroup.Group
 	var stale atomic.Bool

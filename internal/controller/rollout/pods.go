@@ -26,7 +26,7 @@ const fromWatchCache = "0"
 // the answers so that a busy pool does not ask again at every sync.
 type podCache struct {
 	api corev1client.PodInterface
-	// finishing holds the last look at each node that is waiting on its pods.
+	// finishing holds the last list for each node that is waiting on its pods.
 	finishing map[string]podList
 	// occupied holds the nodes that have no revision, but are not new.
 	occupied map[string]bool
@@ -37,12 +37,12 @@ type podList struct {
 	at   time.Time
 }
 
-// observe gives the pods that the plan needs. A node whose pods cannot be listed
+// observe returns the pods that the plan needs. A node whose pods cannot be listed
 // is left out and so waited for, and the rest of the pool goes on.
 func (c *podCache) observe(ctx context.Context, in plan.Input) map[string][]plan.Pod {
-	finishing, newcomers := plan.Watched(in)
+	finishing, newNodes := plan.Watched(in)
 	pods := map[string][]plan.Pod{}
-	if err := errors.Join(c.addFinishing(ctx, pods, finishing, in.Now), c.addNewcomers(ctx, pods, newcomers)); err != nil {
+	if err := errors.Join(c.addFinishing(ctx, pods, finishing, in.Now), c.addNewNodes(ctx, pods, newNodes)); err != nil {
 		log.FromContext(ctx).Error(err, "Waiting for a node whose pods are unknown")
 	}
 	return pods
@@ -69,8 +69,8 @@ func (c *podCache) addFinishing(ctx context.Context, pods map[string][]plan.Pod,
 	return err
 }
 
-// addNewcomers stops once it has found as many new nodes as one plan can start.
-func (c *podCache) addNewcomers(ctx context.Context, pods map[string][]plan.Pod, nodes []string) error {
+// addNewNodes stops once it has found as many new nodes as one plan can start.
+func (c *podCache) addNewNodes(ctx context.Context, pods map[string][]plan.Pod, nodes []string) error {
 	occupied := map[string]bool{}
 	nodes = slices.DeleteFunc(nodes, func(node string) bool {
 		occupied[node] = c.occupied[node]

@@ -34,7 +34,7 @@ func TestManyNodesWithoutARevisionAreNotAllListedAtEverySync(t *testing.T) {
 			nodes = append(nodes, fmt.Sprint(map[bool]string{true: "busy"}[i < 300], i))
 		}
 		pods := map[string][]plan.Pod{}
-		if err := cache.addNewcomers(t.Context(), pods, nodes); err != nil {
+		if err := cache.addNewNodes(t.Context(), pods, nodes); err != nil {
 			t.Fatal(err)
 		}
 		if lists := server.lists.Swap(0); lists != want || len(pods) != plan.MaxBatch {

@@ -1,6 +1,6 @@
 // Package rollout carries out the plans of package plan: it keeps each pool's
 // record, patches Nodes, drains them, and publishes pool status and metrics. It
-// decides nothing about pace or order itself.
+// decides nothing about timing or order itself.
 //
 // Package controller calls it, and it imports nothing of that package.
 package rollout
@@ -71,8 +71,8 @@ type Roller struct {
 	pools map[string]*poolState
 }
 
-// poolState spares a sync the work that the last one did, and hides the cache's
-// delay in showing our own writes. Losing it costs only time.
+// poolState saves a sync the work that the last one did, and hides the cache's
+// delay in showing the controller's writes. Losing it costs only time.
 type poolState struct {
 	store  store
 	nodes  nodeSet
@@ -109,7 +109,7 @@ func New(mgr manager.Manager, resync func(pool string)) (*Roller, error) {
 	return r, nil
 }
 
-// Sync takes the next step of a pool's rollout. It gives the time after which
+// Sync takes the next step of a pool's rollout. It returns the time after which
 // it wants to be called again even if nothing changes, or zero.
 func (r *Roller) Sync(ctx context.Context, pool Pool) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)

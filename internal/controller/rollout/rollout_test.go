@@ -198,6 +198,17 @@ func TestCacheThatLacksTheLeadersOwnWritesRepeatsNone(t *testing.T) {
 	})
 }
 
+func TestCacheWithAnOlderRecordDoesNotUndoTheSoak(t *testing.T) {
+	withServer(t, 2, func(s *server) {
+		l := s.newLeader()
+		l.sync()
+		s.finish("n0")
+		l.cached = s.frozenCache()
+		l.syncFor(time.Minute)
+		s.expectAsked("n0", "n1")
+	})
+}
+
 func TestNodeThatWasHeldBehindTheCachesBackIsNotAsked(t *testing.T) {
 	withServer(t, 2, func(s *server) {
 		l := s.newLeader()

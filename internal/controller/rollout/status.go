@@ -26,19 +26,19 @@ type condition = mcfgv1.MachineConfigPoolCondition
 // statusWriter publishes a rollout in its pool's status.
 type statusWriter struct {
 	client client.Client
-	// last is the pool as our last write left it.
+	// last is the pool as the last write left it.
 	last    *mcfgv1.MachineConfigPool
 	written time.Time
 }
 
-// poolStatus is the part of a pool's status that is ours. It is sent as a merge
+// poolStatus is the part of a pool's status that the controller writes. It is sent as a merge
 // patch, so whatever else is there stays.
 type poolStatus struct {
 	*ownedStatus
 	Conditions []condition `json:"conditions"`
 }
 
-// ownedStatus is the part that is ours only where there is no Machine Config Operator.
+// ownedStatus is the part that it writes only where there is no Machine Config Operator.
 type ownedStatus struct {
 	ObservedGeneration int64         `json:"observedGeneration"`
 	Configuration      configuration `json:"configuration"`
@@ -54,7 +54,7 @@ type configuration struct {
 	Source []corev1.ObjectReference `json:"source"`
 }
 
-// publish writes the status, unless that can wait for the time that it gives.
+// publish writes the status, unless that can wait for the time that it returns.
 func (w *statusWriter) publish(ctx context.Context, pool Pool, next plan.Plan) (time.Duration, error) {
 	live := pool.Object
 	if w.last != nil && newer(w.last.ResourceVersion, live.ResourceVersion) {
@@ -65,7 +65,7 @@ func (w *statusWriter) publish(ctx context.Context, pool Pool, next plan.Plan) (
 	if equality.Semantic.DeepEqual(have.ownedStatus, want.ownedStatus) && equality.Semantic.DeepEqual(have.Conditions, want.Conditions) {
 		return 0, nil
 	}
-	if wait := statusInterval - time.Since(w.written); wait > 0 && sameVerdicts(have.Conditions, want.Conditions) {
+	if wait := statusInterval - time.Since(w.written); wait > 0 && sameStatuses(have.Conditions, want.Conditions) {
 		return wait, nil
 	}
 
@@ -108,7 +108,7 @@ func readStatus(pool *mcfgv1.MachineConfigPool, besideMCO bool) poolStatus {
 
 func wantedStatus(have poolStatus, pool Pool, next plan.Plan, now metav1.Time) poolStatus {
 	if pool.BesideMCO {
-		return poolStatus{Conditions: setConditions(have.Conditions, now, ourCondition(next))}
+		return poolStatus{Conditions: setConditions(have.Conditions, now, agentCondition(next))}
 	}
 	rec := next.Record
 	counts := rec.Status.Counts
@@ -126,7 +126,7 @@ func wantedStatus(have poolStatus, pool Pool, next plan.Plan, now metav1.Time) p
 		owned.Configuration = configuration{Name: rec.Target, Source: pool.Sources}
 	}
 	conditions := setConditions(have.Conditions, now, standardConditions(rec)...)
-	// Our own is left from a time when the Machine Config Operator was there.
+	// KubeletAgentDegraded is left from a time when the Machine Config Operator was there.
 	conditions = slices.DeleteFunc(conditions, func(c condition) bool { return c.Type == api.ConditionKubeletAgentDegraded })
 	return poolStatus{ownedStatus: owned, Conditions: conditions}
 }
@@ -134,7 +134,7 @@ func wantedStatus(have poolStatus, pool Pool, next plan.Plan, now metav1.Time) p
 // standardConditions are OpenShift's five.
 func standardConditions(rec *record.Record) []condition {
 	s := rec.Status
-	phase, story := string(s.Phase), withNotes(s.Message, s)
+	phase, message := string(s.Phase), withNotes(s.Message, s)
 	moving := slices.Contains([]record.Phase{
 		record.PhaseCanary, record.PhaseSoaking, record.PhaseRolling, record.PhaseWaiting, record.PhaseIncomplete,
 	}, s.Phase)
@@ -151,17 +151,17 @@ func standardConditions(rec *record.Record) []condition {
 		either = verdict(true, phase, s.Message)
 	}
 	return []condition{
-		typed(mcfgv1.MachineConfigPoolUpdated, verdict(s.Phase == record.PhaseUpdated, phase, story)),
-		typed(mcfgv1.MachineConfigPoolUpdating, verdict(moving, phase, story)),
+		typed(mcfgv1.MachineConfigPoolUpdated, verdict(s.Phase == record.PhaseUpdated, phase, message)),
+		typed(mcfgv1.MachineConfigPoolUpdating, verdict(moving, phase, message)),
 		typed(mcfgv1.MachineConfigPoolDegraded, either),
 		typed(mcfgv1.MachineConfigPoolNodeDegraded, node),
 		typed(mcfgv1.MachineConfigPoolRenderDegraded, render),
 	}
 }
 
-// ourCondition is all that we say on a pool of the Machine Config Operator's.
+// agentCondition is all that the controller sets on a pool of the Machine Config Operator's.
 // Each write wakes that operator, so it carries no running count.
-func ourCondition(next plan.Plan) condition {
+func agentCondition(next plan.Plan) condition {
 	rec, s := next.Record, next.Record.Status
 	var c condition
 	switch {
@@ -208,7 +208,7 @@ func withNotes(message string, s record.Status) string {
 	return strings.Join(parts, "; ")
 }
 
-// setConditions gives a copy of the list with the given conditions in it.
+// setConditions returns a copy of the list with the given conditions in it.
 func setConditions(list []condition, now metav1.Time, conditions ...condition) []condition {
 	list = slices.Clone(list)
 	for _, c := range conditions {
@@ -226,6 +226,6 @@ func setConditions(list []condition, now metav1.Time, conditions ...condition) [
 	return list
 }
 
-func sameVerdicts(a, b []condition) bool {
+func sameStatuses(a, b []condition) bool {
 	return slices.EqualFunc(a, b, func(a, b condition) bool { return a.Type == b.Type && a.Status == b.Status })
 }

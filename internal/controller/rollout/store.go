@@ -37,7 +37,7 @@ type store struct {
 	written time.Time
 }
 
-// load gives the pool's record, or nil if it has none.
+// load returns the pool's record, or nil if it has none.
 func (s *store) load(ctx context.Context) (*record.Record, error) {
 	cm := &corev1.ConfigMap{}
 	err := s.cached.Get(ctx, client.ObjectKey{Namespace: api.Namespace, Name: s.name}, cm)
@@ -66,7 +66,7 @@ func (s *store) load(ctx context.Context) (*record.Record, error) {
 	return s.record, nil
 }
 
-// save stores the plan's record, unless that can wait for the time that it gives.
+// save stores the plan's record, unless that can wait for the time that it returns.
 func (s *store) save(ctx context.Context, pool *mcfgv1.MachineConfigPool, next plan.Plan) (time.Duration, error) {
 	if !s.urgent(next) {
 		if s.record.Status.Equal(next.Record.Status) {
@@ -113,6 +113,7 @@ func (s *store) urgent(next plan.Plan) bool {
 }
 
 // newer reports whether a is a later resource version than b, which may be empty.
+// Versions go back only when etcd is restored, and the controller then starts over.
 func newer(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return order > 0 || err != nil && a != b

@@ -26,11 +26,11 @@ const (
 	year            = 365 * 24 * time.Hour
 	caLifetime      = 10 * year
 	servingLifetime = year
-	// backdating allows for an API server whose clock is behind ours.
+	// backdating allows for an API server whose clock is behind the controller's.
 	backdating = time.Hour
 )
 
-// renew gives what the Secret should hold at that time. What is sound, and has
+// renew returns what the Secret should hold at that time. What is valid, and has
 // over a third of its life left, stays as it is.
 //
 // A renewed CA keeps its key and its name, so a serving certificate verifies
@@ -80,7 +80,7 @@ type pair struct {
 	certPEM, keyPEM []byte
 }
 
-// readPair gives nil unless both parts are readable and belong together.
+// readPair returns nil unless both parts are readable and belong together.
 func readPair(certPEM, keyPEM []byte) *pair {
 	certificate, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil {

@@ -50,8 +50,8 @@ func TestRenewalLeavesNoGapWhoeverLearnsOfItFirst(t *testing.T) {
 	}
 }
 
-func TestDamageIsMendedAndWhatIsSoundKept(t *testing.T) {
-	sound, foreign := mustRenew(t, nil, epoch), mustRenew(t, nil, epoch)
+func TestDamageIsFixedAndWhatIsValidKept(t *testing.T) {
+	valid, foreign := mustRenew(t, nil, epoch), mustRenew(t, nil, epoch)
 	for name, test := range map[string]struct {
 		damage  map[string][]byte
 		now     time.Time
@@ -63,21 +63,21 @@ func TestDamageIsMendedAndWhatIsSoundKept(t *testing.T) {
 			corev1.TLSCertKey: foreign[corev1.TLSCertKey], corev1.TLSPrivateKeyKey: foreign[corev1.TLSPrivateKeyKey],
 		}, epoch, true},
 		"no CA key":              {map[string][]byte{caKeyKey: nil}, epoch, false},
-		"a CA that is none":      {map[string][]byte{caCertKey: sound[corev1.TLSCertKey], caKeyKey: sound[corev1.TLSPrivateKeyKey]}, epoch, false},
+		"a CA that is none":      {map[string][]byte{caCertKey: valid[corev1.TLSCertKey], caKeyKey: valid[corev1.TLSPrivateKeyKey]}, epoch, false},
 		"two years switched off": {nil, epoch.Add(2 * year), true},
 		"a clock set back":       {nil, epoch.Add(-year), false},
 	} {
-		have := maps.Clone(sound)
+		have := maps.Clone(valid)
 		maps.Copy(have, test.damage)
 		next := mustRenew(t, have, test.now)
 		if err := trusts(next, next, test.now); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
-		if kept := bytes.Equal(next[caCertKey], sound[caCertKey]); kept != test.keepsCA {
+		if kept := bytes.Equal(next[caCertKey], valid[caCertKey]); kept != test.keepsCA {
 			t.Errorf("%s: kept the CA = %t", name, kept)
 		}
 		if !maps.EqualFunc(next, mustRenew(t, next, test.now), bytes.Equal) {
-			t.Errorf("%s: the mended Secret is renewed again", name)
+			t.Errorf("%s: the fixed Secret is renewed again", name)
 		}
 	}
 }

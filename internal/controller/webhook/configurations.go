@@ -11,11 +11,11 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
-// validating gives the validating configuration's content. Every field that the
+// validating returns the validating configuration's content. Every field that the
 // API server would default is spelt out, so that the live object compares equal.
 //
-// Beside the Machine Config Operator we stay off its pools and MachineConfigs,
-// so that a hung controller of ours cannot slow a cluster's upgrade.
+// Beside the Machine Config Operator the webhook stays off its pools and MachineConfigs,
+// so that a hung kubelet-agent controller cannot slow a cluster's upgrade.
 func validating(ca []byte, besideMCO bool) []registration.ValidatingWebhook {
 	theirs := rule(mcfgv1.GroupName, "kubeletconfigs", "machineconfigpools", "machineconfigs")
 	if besideMCO {

@@ -30,7 +30,7 @@ import (
 const (
 	// renewalCheck is short beside the four months in which a certificate is due.
 	renewalCheck = time.Hour
-	// If another program keeps changing what we restore, the fight slows to one round a second.
+	// If another program keeps changing what the keeper restores, the fight slows to one round a second.
 	fightRoundsPerSecond, fightBurst = 1, 100
 	longestRetry                     = 10 * time.Second
 )
@@ -72,7 +72,7 @@ func (k keeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 	if err == nil {
 		err = k.keepAll(ctx)
 	}
-	// After a conflict the cache is behind, and the event that it has yet to see wakes us.
+	// After a conflict the cache is behind, and the event that it has yet to see wakes the keeper.
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		return reconcile.Result{}, err
 	}

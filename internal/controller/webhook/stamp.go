@@ -40,7 +40,7 @@ func (w write) matters() bool {
 		w.new.GetKind() == "MachineConfigPool" && !maps.Equal(w.old.GetLabels(), w.new.GetLabels())
 }
 
-// settings gives those of our annotations that users set.
+// settings returns those of kubelet-agent's annotations that users set.
 func settings(o *unstructured.Unstructured) map[string]string {
 	annotations := o.GetAnnotations()
 	maps.DeleteFunc(annotations, func(key, _ string) bool {

@@ -42,12 +42,12 @@ func (v validator) Handle(ctx context.Context, request admission.Request) admiss
 		return judgeMachineConfig(w, request.UserInfo.Username)
 	case resource.KindPool:
 		p := resource.ParsePool(request.Object.Raw, resource.Options{})
-		return respond(p.Source(), slices.Concat(p.Problems, pool.CheckPace(p), v.poolEffects(ctx, p)))
+		return respond(p.Source(), slices.Concat(p.Problems, pool.CheckSettings(p), v.poolEffects(ctx, p)))
 	}
 	config := resource.ParseConfig(request.Object.Raw, resource.Options{OpenShift: v.besideMCO})
 	problems := slices.Concat(config.Problems, v.configEffects(ctx, config))
 	if (pool.Cluster{BesideMCO: v.besideMCO}).Operated(config) {
-		return respond(config.Source(), asWarnings(problems)) // not ours to refuse
+		return respond(config.Source(), asWarnings(problems)) // only the Machine Config Operator may refuse it
 	}
 	return respond(config.Source(), slices.Concat(problems, strayFinalizers(w.new.GetFinalizers())))
 }
@@ -64,7 +64,7 @@ func (v validator) cluster(ctx context.Context) (pool.Cluster, kubeletconfig.Pro
 	return snapshot.Cluster, nil
 }
 
-// configEffects gives the config's problems among the others, and the errors that it would cause in them.
+// configEffects returns the config's problems among the others, and the errors that it would cause in them.
 func (v validator) configEffects(ctx context.Context, config resource.Config) kubeletconfig.Problems {
 	before, problems := v.cluster(ctx)
 	after := before
@@ -85,7 +85,7 @@ func (v validator) configEffects(ctx context.Context, config resource.Config) ku
 }
 
 // poolEffects warns of configs that the pool would bring into conflict. It
-// refuses nothing: the fault is in the configs, and only freezes this pool or its heirs.
+// refuses nothing: the fault is in the configs, and only freezes this pool or those that inherit from it.
 func (v validator) poolEffects(ctx context.Context, p resource.Pool) kubeletconfig.Problems {
 	before, problems := v.cluster(ctx)
 	after := before

@@ -34,7 +34,7 @@ func TestAdmission(t *testing.T) {
 		besideMCO, away bool
 		denial, warning string
 	}{
-		"a sound config":                {object: high},
+		"a valid config":                {object: high},
 		"one that needs another's help": {existing: []string{high}, object: low},
 		"the same alone":                {object: low, denial: "spec.kubeletConfig.imageGCLowThresholdPercent"},
 		"an edit that breaks another": {
@@ -42,7 +42,7 @@ func TestAdmission(t *testing.T) {
 			denial: "KubeletConfig/b: spec.kubeletConfig.imageGCLowThresholdPercent",
 		},
 		"a change beside an older fault": {existing: []string{low}, object: config(a, `"maxPods": 100`), warning: "will not reach worker"},
-		"the mending of that fault":      {existing: []string{low}, object: high},
+		"the fix for that fault":         {existing: []string{low}, object: high},
 		"removing an invalid one's finalizer": {
 			existing: []string{slip}, old: config(a+`, "finalizers": ["example.com/keep"]`, `"maxPod": 1`), object: slip,
 		},

@@ -44,7 +44,7 @@ const (
 	lameDuck = 2 * time.Second
 )
 
-// CachedObjects limits the manager's cache to our own Secret and
+// CachedObjects limits the manager's cache to the webhook's Secret and
 // configurations, which are all that the controller may read of their kinds.
 func CachedObjects() map[client.Object]cache.ByObject {
 	named := func(name string) cache.ByObject {
@@ -67,7 +67,7 @@ type Server struct {
 // Setup has the leader keep the certificate and the configurations, and every
 // replica follow the Secret.
 func Setup(ctx context.Context, mgr manager.Manager, besideMCO bool) (*Server, error) {
-	// Not from the cache: kubectl sends a folder's files faster than a cache follows.
+	// Not from the cache: kubectl sends a directory's files faster than a cache follows.
 	v := validator{read: catalog.New(mgr.GetAPIReader(), besideMCO).Read, besideMCO: besideMCO}
 	mux := http.NewServeMux()
 	mux.Handle("POST "+validatePath, &admission.Webhook{Handler: v})
@@ -127,7 +127,7 @@ func (s *Server) Serve(ctx context.Context, address string) error {
 			},
 		},
 	}
-	server.Protocols.SetHTTP1(true) // any pod can connect, and HTTP/2 would let it flood us with streams
+	server.Protocols.SetHTTP1(true) // any pod can connect, and HTTP/2 would let it flood the server with streams
 
 	failed := make(chan error, 1)
 	go func() { failed <- server.ListenAndServeTLS("", "") }()

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// minRecovery is the least time that a canary gets to become well. A sound
+	// minRecovery is the least time that a canary gets to become healthy. A normal
 	// restart of kubelet makes probed pods unready for a moment.
 	minRecovery = 30 * time.Second
 	// canaryPatience is how long a canary that is not Ready may stay silent
@@ -19,7 +19,7 @@ const (
 	maxPassedOver = 16
 )
 
-// canary gives the node of the present attempt's trial, or nil.
+// canary returns the node of the present attempt's trial, or nil.
 func (p *planner) canary() *Node {
 	if c := p.Record.Canary; c != nil && c.Attempt == p.Record.Attempt {
 		return p.holder(c.Node)
@@ -42,10 +42,10 @@ func (p *planner) judgeCanary() {
 		return
 	case n.MCOBusy:
 		// Its drain and reboot are not the revision's doing: begin again after them.
-		c.UpdatedAt, c.WellSince = time.Time{}, time.Time{}
+		c.UpdatedAt, c.HealthySince = time.Time{}, time.Time{}
 		return
 	case c.UpdatedAt.IsZero() && !n.atRest():
-		p.passOverIfSilent(n)
+		p.skipIfSilent(n)
 		return
 	case c.UpdatedAt.IsZero():
 		c.UpdatedAt = p.now
@@ -53,19 +53,19 @@ func (p *planner) judgeCanary() {
 
 	p.wakeAfter(PodPoll)
 	soak := p.in.Settings.Soak
-	complaint, final := p.examine(n)
+	problem, final := p.checkCanary(n)
 	_, podsKnown := p.in.Pods[n.Name]
 	switch {
-	case complaint != "" && (final || p.now.Sub(c.UpdatedAt) >= max(soak, minRecovery)):
-		p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: complaint})
-		p.sendBack(n, c.Previous)
-	case complaint != "":
-		c.WellSince = time.Time{}
+	case problem != "" && (final || p.now.Sub(c.UpdatedAt) >= max(soak, minRecovery)):
+		p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: problem})
+		p.revert(n, c.Previous)
+	case problem != "":
+		c.HealthySince = time.Time{}
 	case podsKnown:
-		if c.WellSince.IsZero() {
-			c.WellSince = p.now
+		if c.HealthySince.IsZero() {
+			c.HealthySince = p.now
 		}
-		if left := soak - p.now.Sub(c.WellSince); left > 0 {
+		if left := soak - p.now.Sub(c.HealthySince); left > 0 {
 			p.wakeAfter(left)
 		} else if p.in.Settings.Err == nil {
 			p.prove()
@@ -74,57 +74,57 @@ func (p *planner) judgeCanary() {
 	}
 }
 
-// examine says what is wrong with an updated canary, and whether that settles
+// checkCanary says what is wrong with an updated canary, and whether that settles
 // the matter or may yet pass.
-func (p *planner) examine(n *Node) (complaint string, final bool) {
+func (p *planner) checkCanary(n *Node) (problem string, final bool) {
 	slot := p.Record.Slots[n.Name]
 	for _, condition := range n.Pressure {
 		if !slices.Contains(slot.Pressure, condition) {
 			return "the node has come under " + condition, true
 		}
 	}
-	soaking := !p.Record.Canary.WellSince.IsZero()
-	pod, unwell := unwellPod(slot, p.in.Pods[n.Name])
+	soaking := !p.Record.Canary.HealthySince.IsZero()
+	pod, unhealthy := unhealthyPod(slot, p.in.Pods[n.Name])
 	switch {
 	case n.Blocked != "":
 		return "kubelet is down (" + n.reasonOr(n.Blocked, "see the Node's condition").String() + ")", soaking
 	case !n.Ready:
 		return "the node is not Ready", soaking
-	case unwell:
-		return pod.complaint(), pod.Killed != ""
+	case unhealthy:
+		return pod.problem(), pod.Killed != ""
 	case !n.atRest():
 		return "the agent no longer reports the revision as in force", false
 	}
 	return "", false
 }
 
-// passOverIfSilent gives up on a canary that seems to be switched off, if
+// skipIfSilent gives up on a canary that seems to be switched off, if
 // another node could take its place.
-func (p *planner) passOverIfSilent(n *Node) {
+func (p *planner) skipIfSilent(n *Node) {
 	r := p.Record
 	silent := !n.Ready && n.State != api.StateWorking && n.Current != r.Target
 	if !silent || p.now.Sub(r.Slots[n.Name].Since) < canaryPatience || len(r.PassedOver) >= maxPassedOver {
 		return
 	}
 	others := slices.DeleteFunc(slices.Clone(p.in.Nodes), func(other *Node) bool { return other == n })
-	if p.fittest(others) != nil {
+	if p.bestCanary(others) != nil {
 		r.PassedOver = append(slices.Clip(r.PassedOver), n.Name)
-		p.sendBack(n, r.Canary.Previous)
+		p.revert(n, r.Canary.Previous)
 	}
 }
 
-// appointCanary gives an unproved target to one node, if none is trying it.
-func (p *planner) appointCanary() {
+// chooseCanary assigns an unproved target to one node, if none is trying it.
+func (p *planner) chooseCanary() {
 	r := p.Record
 	if p.canary() != nil {
 		return
 	}
-	n := p.fittest(p.candidates())
+	n := p.bestCanary(p.candidates())
 	if n == nil {
 		return
 	}
 	if old := r.Canary; old != nil && old.Node != n.Name {
-		p.sendBack(p.holder(old.Node), old.Previous)
+		p.revert(p.holder(old.Node), old.Previous)
 	}
 	previous := p.previous(n)
 	p.start(n)
@@ -167,7 +167,7 @@ const (
 	unfit
 )
 
-func (p *planner) fittest(nodes []*Node) *Node {
+func (p *planner) bestCanary(nodes []*Node) *Node {
 	room := p.used() < p.budget
 	var best *Node
 	bestFitness := unfit
@@ -183,7 +183,7 @@ func (p *planner) fitness(n *Node, room bool) fitness {
 	r := p.Record
 	slot, holds := r.Slots[n.Name]
 	switch {
-	case !n.startable() || p.turningBack(n) || slot.Kind == record.SlotNew || !n.Ready && slices.Contains(r.PassedOver, n.Name):
+	case !n.startable() || p.awaitsRevert(n) || slot.Kind == record.SlotNew || !n.Ready && slices.Contains(r.PassedOver, n.Name):
 		return unfit
 	case n.Blocked != "":
 		return downWithLiveAgent

@@ -15,7 +15,7 @@ import (
 var (
 	errBudget   = errors.New("an available node was started with the budget spent")
 	errUnproved = errors.New("an unproved revision reached a second node")
-	errProof    = errors.New("a revision was proved without a sound soak")
+	errProof    = errors.New("a revision was proved without a valid soak")
 	errSilent   = errors.New("the rollout stopped with no true reason")
 	errStuck    = errors.New("the rollout did not finish once the faults were gone")
 )

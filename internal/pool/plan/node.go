@@ -72,15 +72,17 @@ func (n *Node) needs(want api.Attempt) bool {
 	return n.Desired.Revision != want.Revision || n.HasFailed() && n.Desired != want || n.Tainted && n.AwaitsDrain()
 }
 
-// ownRevision is the revision that the node has, which for none is the empty one.
-func (n *Node) ownRevision(pool string) string { return cmp.Or(n.Current, api.EmptyRevisionName(pool)) }
+// currentRevision returns the revision that the node has, which for none is the empty one.
+func (n *Node) currentRevision(pool string) string {
+	return cmp.Or(n.Current, api.EmptyRevisionName(pool))
+}
 
 // failure is why the node has failed.
 func (n *Node) failure() api.Reason {
 	return n.reasonOr(api.CodeRolledBack, "the agent gave no reason")
 }
 
-// reasonOr gives the agent's reason, and fills in what it lacks.
+// reasonOr returns the agent's reason, and fills in what it lacks.
 func (n *Node) reasonOr(code api.Code, message string) api.Reason {
 	return api.Reason{Code: cmp.Or(n.Reason.Code, code), Message: cmp.Or(n.Reason.Message, message)}
 }

@@ -99,19 +99,19 @@ type planner struct {
 func Next(in Input) Plan {
 	p := newPlanner(in)
 	p.noticeFailures()
-	p.recallStuck()
+	p.revertStuck()
 	p.judgeCanary()
 	p.freeSlots()
 	proved := p.Record.IsProved(p.Record.Target)
 	if p.mayStart() && !proved {
-		p.appointCanary()
+		p.chooseCanary()
 	}
-	p.welcomeNewNodes()
+	p.assignNewNodes()
 	if p.mayStart() && proved {
 		p.startNodes()
 	}
 	p.withdrawOverspent()
-	p.correctWaysBack()
+	p.correctReverts()
 	p.dispatch()
 	p.summarise()
 	return p.Plan
@@ -119,22 +119,22 @@ func Next(in Input) Plan {
 
 // Watched names the nodes whose pods [Next] will ask about: those whose slot
 // may be freed, and those that may be new.
-func Watched(in Input) (finishing, newcomers []string) {
+func Watched(in Input) (finishing, newNodes []string) {
 	if in.Record == nil {
 		return nil, nil
 	}
-	welcome := welcomeRevision(in.Pool, in.Record, in.Settings)
-	welcoming := welcome != "" && !api.IsEmptyRevisionName(welcome)
+	forNewNodes := newNodeRevision(in.Pool, in.Record, in.Settings)
+	assigning := forNewNodes != "" && !api.IsEmptyRevisionName(forNewNodes)
 	for _, n := range in.Nodes {
 		slot, holds := in.Record.Slots[n.Name]
 		switch {
 		case holds && n.Desired == slot.Want && n.atRest():
 			finishing = append(finishing, n.Name)
-		case !holds && welcoming && n.blank() && n.startable():
-			newcomers = append(newcomers, n.Name)
+		case !holds && assigning && n.blank() && n.startable():
+			newNodes = append(newNodes, n.Name)
 		}
 	}
-	return finishing, newcomers
+	return finishing, newNodes
 }
 
 func newPlanner(in Input) *planner {
@@ -145,7 +145,7 @@ func newPlanner(in Input) *planner {
 	} else {
 		p.Record = freshRecord(in.Nodes)
 	}
-	p.survey()
+	p.partitionNodes()
 	p.adoptTarget()
 	return p
 }
@@ -163,9 +163,9 @@ func freshRecord(nodes []*Node) *record.Record {
 	return r
 }
 
-// survey sorts the nodes into holders and idle ones, and forgets those that
+// partitionNodes sorts the nodes into holders and idle ones, and forgets those that
 // have been deleted or have left the pool.
-func (p *planner) survey() {
+func (p *planner) partitionNodes() {
 	r := p.Record
 	p.idle = make([]*Node, 0, len(p.in.Nodes))
 	members := 0
@@ -204,7 +204,7 @@ func (p *planner) adoptTarget() {
 // prove makes the target the last proved revision.
 func (p *planner) prove() { p.Record.Proved = withLast(p.Record.Proved, p.Record.Target) }
 
-// withLast gives a bounded copy of a list of revisions that ends in the given one.
+// withLast returns a bounded copy of a list of revisions that ends in the given one.
 func withLast(revisions []string, last string) []string {
 	older := slices.DeleteFunc(slices.Clone(revisions), func(name string) bool { return name == last })
 	return append(older[max(0, len(older)+1-maxRevisions):], last)

@@ -129,8 +129,8 @@ func TestFailedCanaryHaltsThePoolUntilRetryOrANewTarget(t *testing.T) {
 	}
 }
 
-func TestSickCanaryGoesBack(t *testing.T) {
-	for cause, sicken := range map[string]func(*machine){
+func TestUnhealthyCanaryGoesBack(t *testing.T) {
+	for cause, regress := range map[string]func(*machine){
 		"not Ready":      func(m *machine) { m.off = true },
 		"MemoryPressure": func(m *machine) { m.Pressure = []string{string(corev1.NodeMemoryPressure)} },
 		"CrashLooping":   func(m *machine) { m.Blocked = api.CodeCrashLooping },
@@ -142,7 +142,7 @@ func TestSickCanaryGoesBack(t *testing.T) {
 			w.rollTo(good)
 			w.target = "good2"
 			w.run(20 * time.Second)
-			sicken(w.machines[0])
+			regress(w.machines[0])
 			w.run(ample)
 			w.expect(t, record.PhaseHalted, "node n0: CanaryUnwell", cause)
 			w.expectAsked(t, good, "n0 n1")
@@ -175,7 +175,7 @@ func TestEditDuringTheSoakDoesNotExcuseAHarmedPod(t *testing.T) {
 	w.expectAsked(t, empty, "n0 n1")
 }
 
-func TestSlotIsHeldUntilPodsAreWellOrTheAdminRetries(t *testing.T) {
+func TestSlotIsHeldUntilPodsAreHealthyOrTheAdminRetries(t *testing.T) {
 	w := newWorld(3)
 	w.target = good
 	w.runUntilProved(t)
@@ -207,7 +207,7 @@ func TestFixReachesAPoolWithNoReadyNode(t *testing.T) {
 	w.rollTo(good)
 	w.expectAsked(t, good, "n0 n1 n2")
 	if !w.machines[1].Ready || !w.machines[2].Ready {
-		t.Error("the nodes that are switched on have not been cured")
+		t.Error("the nodes that are switched on have not been fixed")
 	}
 }
 

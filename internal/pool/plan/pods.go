@@ -81,7 +81,7 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	old, overtaken := p.overtaken[node]
 	for _, pod := range pods {
 		// No revision can bring back a pod that kubelet has ended.
-		if stillOwed := overtaken && harmed(old, pod) && pod.Killed == ""; !pod.Ready && !stillOwed {
+		if mustRecover := overtaken && harmed(old, pod) && pod.Killed == ""; !pod.Ready && !mustRecover {
 			slot.Unready = append(slot.Unready, pod.ID)
 		}
 	}
@@ -96,8 +96,8 @@ func harmed(slot record.Slot, pod Pod) bool {
 	return !pod.Ready && !slot.Unjudged && pod.Arrived.Before(slot.Since) && !slices.Contains(slot.Unready, pod.ID)
 }
 
-// unwellPod gives a harmed pod: one that kubelet has ended, if there is any.
-func unwellPod(slot record.Slot, pods []Pod) (worst Pod, found bool) {
+// unhealthyPod returns a harmed pod: one that kubelet has ended, if there is any.
+func unhealthyPod(slot record.Slot, pods []Pod) (worst Pod, found bool) {
 	for _, pod := range pods {
 		if harmed(slot, pod) && (!found || worst.Killed == "" && pod.Killed != "") {
 			worst, found = pod, true
@@ -106,7 +106,7 @@ func unwellPod(slot record.Slot, pods []Pod) (worst Pod, found bool) {
 	return worst, found
 }
 
-func (p Pod) complaint() string {
+func (p Pod) problem() string {
 	if p.Killed != "" {
 		return "pod " + p.Name + " was Ready, and kubelet has ended it (" + p.Killed + ")"
 	}

@@ -14,7 +14,7 @@ import (
 // defaultSoak is three of kubelet's eviction rounds.
 const defaultSoak = 30 * time.Second
 
-// Settings are what a pool says about the pace of its rollouts.
+// Settings are what a pool says about how its rollouts proceed.
 type Settings struct {
 	Paused bool
 	// MCOUpdating is set while the Machine Config Operator is updating the pool.
@@ -23,7 +23,7 @@ type Settings struct {
 	MaxUnavailable intstr.IntOrString
 	Disruption     api.Disruption
 	// Err says which settings could not be read. No node is started then: a
-	// guess could be quicker or rougher than the admin meant.
+	// guess could be quicker or more disruptive than the admin meant.
 	Err error
 }
 

@@ -156,7 +156,7 @@ func (s *simulation) play() error {
 	if err := s.checkReason(); err != nil {
 		return err
 	}
-	s.mend()
+	s.endFaults()
 	if err := s.settle(); err != nil {
 		return err
 	}
@@ -209,7 +209,7 @@ func (s *simulation) fault() {
 	faults[s.rand.IntN(len(faults))]()
 }
 
-func (s *simulation) mend() {
+func (s *simulation) endFaults() {
 	s.say("all faults end")
 	s.settings.Paused = false
 	for _, m := range s.machines {
@@ -317,7 +317,7 @@ func (s *simulation) settle() error {
 		case quiet > patience:
 			return nil
 		}
-		s.now = s.now.Add(max(time.Second, quiet)) // ever longer strides through a calm
+		s.now = s.now.Add(max(time.Second, quiet)) // the steps grow longer while nothing happens
 	}
 	return fmt.Errorf("%w: it never comes to rest", errStuck)
 }

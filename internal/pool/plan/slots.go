@@ -39,7 +39,7 @@ func (p *planner) usesBudget(n *Node) bool {
 	}
 }
 
-// claim gives a node a slot, in place of any that it has.
+// claim takes a slot for a node, in place of any that it has.
 func (p *planner) claim(n *Node, want api.Attempt, kind record.SlotKind) {
 	old, holds := p.Record.Slots[n.Name]
 	if !holds {
@@ -86,7 +86,7 @@ func (p *planner) start(n *Node) {
 	p.claim(n, p.Record.Want(), kind)
 }
 
-func (p *planner) sendBack(n *Node, revision string) {
+func (p *planner) revert(n *Node, revision string) {
 	p.claim(n, api.Attempt{Revision: revision, Number: p.Record.Attempt}, record.SlotBack)
 }
 
@@ -98,12 +98,12 @@ func (p *planner) previous(n *Node) string {
 	if slot := p.Record.Slots[n.Name]; slot.Kind == record.SlotBack {
 		return slot.Want.Revision
 	}
-	return n.ownRevision(p.in.Pool)
+	return n.currentRevision(p.in.Pool)
 }
 
-// recallStuck takes back the changes that cannot go on, so that their slots
+// revertStuck takes back the changes that cannot go on, so that their slots
 // can be freed.
-func (p *planner) recallStuck() {
+func (p *planner) revertStuck() {
 	r := p.Record
 	for _, n := range p.holders {
 		slot := r.Slots[n.Name]
@@ -115,9 +115,9 @@ func (p *planner) recallStuck() {
 					Message: "the drain was given up after an hour: " + cmp.Or(p.in.DrainBlockers[n.Name], "pods remain"),
 				})
 			}
-			p.sendBack(n, n.ownRevision(p.in.Pool))
+			p.revert(n, n.currentRevision(p.in.Pool))
 		case slot.Kind != record.SlotBack && p.stranded(n):
-			p.sendBack(n, p.previous(n))
+			p.revert(n, p.previous(n))
 		}
 	}
 }
@@ -139,7 +139,7 @@ func (p *planner) stranded(n *Node) bool {
 		n.Held && !n.Updated(n.Boot) || n.Contested && n.HasFailed()
 }
 
-// freeSlots frees those of the nodes that are updated, with their pods well. A
+// freeSlots frees those of the nodes that are updated, with their pods healthy. A
 // failed node keeps its slot, so that the next attempt reaches it first.
 func (p *planner) freeSlots() {
 	r := p.Record
@@ -162,13 +162,13 @@ func (p *planner) finished(n *Node) bool {
 		return false
 	case !n.HasAgent(), slot.Kind == record.SlotNew && n.HasFailed():
 		return true
-	case slot.Kind == record.SlotBack && n.Held && n.State != api.StateWorking && n.ownRevision(p.in.Pool) == slot.Want.Revision:
+	case slot.Kind == record.SlotBack && n.Held && n.State != api.StateWorking && n.currentRevision(p.in.Pool) == slot.Want.Revision:
 		return true // it has nothing to undo, and a held agent need not say so
 	case !n.atRest():
 		return false
 	}
 	pods, known := p.in.Pods[n.Name]
-	if _, unwell := unwellPod(slot, pods); unwell || !known {
+	if _, unhealthy := unhealthyPod(slot, pods); unhealthy || !known {
 		p.wakeAfter(PodPoll)
 		return false
 	}

@@ -9,8 +9,8 @@ import (
 
 // This file decides which nodes are started, and which are patched now.
 
-// welcomeRevision is the revision for a new node, or "" if none may be given.
-func welcomeRevision(pool string, r *record.Record, s Settings) string {
+// newNodeRevision returns the revision for a new node, or "" if none may be assigned.
+func newNodeRevision(pool string, r *record.Record, s Settings) string {
 	switch {
 	case r.Target == "" || s.MCOUpdating || s.Err != nil:
 		return ""
@@ -23,10 +23,10 @@ func welcomeRevision(pool string, r *record.Record, s Settings) string {
 	}
 }
 
-// welcomeNewNodes gives the last proved revision, outside the budget, to the
+// assignNewNodes assigns the last proved revision, outside the budget, to the
 // nodes that have never had one and that it cannot disturb.
-func (p *planner) welcomeNewNodes() {
-	want := api.Attempt{Revision: welcomeRevision(p.in.Pool, p.Record, p.in.Settings)}
+func (p *planner) assignNewNodes() {
+	want := api.Attempt{Revision: newNodeRevision(p.in.Pool, p.Record, p.in.Settings)}
 	if want.Revision == "" {
 		return
 	}
@@ -48,12 +48,12 @@ func (p *planner) welcomeNewNodes() {
 	}
 }
 
-// startNodes gives a proved target to the nodes that hold a slot, to those that
+// startNodes assigns a proved target to the nodes that hold a slot, to those that
 // are unavailable anyway, and to as many others as the budget allows.
 func (p *planner) startNodes() {
 	want := p.Record.Want()
 	for _, n := range p.holders {
-		if p.Record.Slots[n.Name].Want != want && n.startable() && !p.turningBack(n) {
+		if p.Record.Slots[n.Name].Want != want && n.startable() && !p.awaitsRevert(n) {
 			p.start(n)
 		}
 	}
@@ -91,31 +91,31 @@ func (p *planner) withdrawOverspent() {
 		return
 	}
 	for _, n := range queue {
-		p.sendBack(n, p.previous(n))
+		p.revert(n, p.previous(n))
 	}
 }
 
-// correctWaysBack keeps a way back that was chosen on a stale view from being
+// correctReverts keeps a revert that was chosen on a stale view from being
 // a change: until it is patched, a node on a proved revision goes back to that.
-func (p *planner) correctWaysBack() {
+func (p *planner) correctReverts() {
 	r := p.Record
 	for _, n := range p.holders {
-		own := n.ownRevision(p.in.Pool)
-		if p.asked(n) || !r.IsProved(own) {
+		current := n.currentRevision(p.in.Pool)
+		if p.asked(n) || !r.IsProved(current) {
 			continue
 		}
 		if slot := r.Slots[n.Name]; slot.Kind == record.SlotBack {
-			slot.Want.Revision = own
+			slot.Want.Revision = current
 			r.Slots[n.Name] = slot
 		} else if r.Canary != nil && r.Canary.Node == n.Name {
-			r.Canary.Previous = own
+			r.Canary.Previous = current
 		}
 	}
 }
 
-// turningBack reports whether a holder has yet to be patched for its way back.
+// awaitsRevert reports whether a holder has yet to be patched for its revert.
 // Its slot may have been withdrawn, so it is not given a new change first.
-func (p *planner) turningBack(n *Node) bool {
+func (p *planner) awaitsRevert(n *Node) bool {
 	return p.Record.Slots[n.Name].Kind == record.SlotBack && !p.asked(n)
 }
 

@@ -26,15 +26,15 @@ const (
 	delaying                // its slot is not freed
 	spending                // it uses budget
 	skipped
-	untroubled
+	nothingToNote
 )
 
-// tally is what one look at every node yields.
+// tally is the result of one pass over the nodes.
 type tally struct {
 	record.Counts
 	// unreached counts the nodes that lack the target and cannot be given it.
 	unreached int32
-	notes     [untroubled][]record.Note
+	notes     [nothingToNote][]record.Note
 	noted     int
 }
 
@@ -55,8 +55,8 @@ func (p *planner) summarise() {
 		r.Settled = r.Target
 	}
 	r.Status.Phase, r.Status.Message = p.phase(t)
-	if r.Status.Phase == record.PhaseSoaking && !r.Canary.WellSince.IsZero() {
-		r.Status.SoakEnds = r.Canary.WellSince.Add(p.in.Settings.Soak)
+	if r.Status.Phase == record.PhaseSoaking && !r.Canary.HealthySince.IsZero() {
+		r.Status.SoakEnds = r.Canary.HealthySince.Add(p.in.Settings.Soak)
 	}
 }
 
@@ -68,7 +68,7 @@ func (p *planner) tally() *tally {
 		// A node that has never had a revision runs the empty one, with or without an agent.
 		updated := n.Current == r.Target && n.Updated(n.Boot) && !n.HasFailed() || empty && n.blank() && !n.startable()
 		why, u := p.note(n, updated)
-		if u != untroubled {
+		if u != nothingToNote {
 			t.noted++
 			if len(t.notes[u]) < maxNotes {
 				t.notes[u] = append(t.notes[u], record.Note{Node: n.Name, Reason: why})
@@ -133,7 +133,7 @@ func (p *planner) note(n *Node, updated bool) (api.Reason, urgency) {
 	case (n.unavailable() || !updated && n.Desired.Revision == p.Record.Target && n.Current != "") && !p.holds(n.Name):
 		return n.reasonOr(api.CodeApplying, "its agent has yet to report the revision in force in this boot"), spending
 	}
-	return api.Reason{}, untroubled
+	return api.Reason{}, nothingToNote
 }
 
 // delay says why a node's slot has not been freed, once that is worth saying.
@@ -142,11 +142,11 @@ func (p *planner) delay(n *Node) (api.Reason, bool) {
 	if !holds {
 		return api.Reason{}, false
 	}
-	if pod, unwell := unwellPod(slot, p.in.Pods[n.Name]); unwell && p.asked(n) && n.atRest() {
-		return api.Reason{Code: record.CodePodsUnwell, Message: pod.complaint()}, true
+	if pod, unhealthy := unhealthyPod(slot, p.in.Pods[n.Name]); unhealthy && p.asked(n) && n.atRest() {
+		return api.Reason{Code: record.CodePodsUnwell, Message: pod.problem()}, true
 	}
 	c := p.Record.Canary
-	soaking := c != nil && c.Node == n.Name && !c.WellSince.IsZero()
+	soaking := c != nil && c.Node == n.Name && !c.HealthySince.IsZero()
 	if soaking || p.now.Sub(slot.Since) < slowSlot {
 		return api.Reason{}, false
 	}
@@ -212,18 +212,18 @@ func (p *planner) canaryPhase(n *Node) (record.Phase, string) {
 	r := p.Record
 	if r.Canary.UpdatedAt.IsZero() {
 		message := "canary " + n.Name + " is taking " + r.Target
-		if why, u := p.note(n, false); u != untroubled {
+		if why, u := p.note(n, false); u != nothingToNote {
 			message += "; " + why.String()
 		}
 		return record.PhaseCanary, message
 	}
-	if complaint, _ := p.examine(n); complaint != "" {
-		return record.PhaseSoaking, "waiting for canary " + n.Name + " to recover: " + complaint
+	if problem, _ := p.checkCanary(n); problem != "" {
+		return record.PhaseSoaking, "waiting for canary " + n.Name + " to recover: " + problem
 	}
 	return record.PhaseSoaking, fmt.Sprintf("canary %s must stay well for %s with %s", n.Name, p.in.Settings.Soak, r.Target)
 }
 
-// firstNote gives the first of the notes as the end of a message.
+// firstNote returns the first of the notes as the end of a message.
 func firstNote(lists ...[]record.Note) string {
 	for _, notes := range lists {
 		if len(notes) > 0 {

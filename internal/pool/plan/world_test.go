@@ -56,7 +56,7 @@ type world struct {
 	last                plan.Plan
 }
 
-// newWorld gives a pool whose nodes all have the empty revision.
+// newWorld returns a pool whose nodes all have the empty revision.
 func newWorld(nodes int) *world {
 	w := &world{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), target: empty, settings: plan.ReadSettings(nil, nil)}
 	for range nodes {
@@ -185,8 +185,8 @@ func (w *world) view() view {
 // plan does what the reconciler does before its first write.
 func (w *world) plan(in plan.Input, next func(plan.Input) plan.Plan) plan.Plan {
 	in.Now, in.Pods = w.now, map[string][]plan.Pod{}
-	finishing, newcomers := plan.Watched(in)
-	for _, name := range append(finishing, newcomers...) {
+	finishing, newNodes := plan.Watched(in)
+	for _, name := range append(finishing, newNodes...) {
 		if m := w.machine(name); m != nil {
 			in.Pods[name] = m.currentPods()
 		}

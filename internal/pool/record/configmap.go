@@ -25,10 +25,10 @@ type stored struct {
 	*Record
 }
 
-// Name gives the name of a pool's ConfigMap, in [api.Namespace].
+// Name returns the name of a pool's ConfigMap, in [api.Namespace].
 func Name(pool string) string { return namePrefix + pool }
 
-// PoolOf gives the pool whose record a ConfigMap of that name would hold.
+// PoolOf returns the pool whose record a ConfigMap of that name would hold.
 func PoolOf(configMap string) (pool string, ok bool) { return strings.CutPrefix(configMap, namePrefix) }
 
 // Read decodes the record in a ConfigMap.

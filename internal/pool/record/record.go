@@ -47,8 +47,8 @@ type Canary struct {
 	Previous string `json:"previous"`
 	// UpdatedAt is when the node was first seen to have the revision.
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
-	// WellSince is the start of the soak.
-	WellSince time.Time `json:"wellSince,omitzero"`
+	// HealthySince is the start of the soak.
+	HealthySince time.Time `json:"wellSince,omitzero"`
 }
 
 // Slot is the right to change one node. It is stored before the Node is patched.
@@ -90,8 +90,8 @@ func (r *Record) IsProved(revision string) bool {
 	return api.IsEmptyRevisionName(revision) || slices.Contains(r.Proved, revision)
 }
 
-// Retry begins a new attempt at the target: it lifts a halt, lets failed nodes
-// try again, and stops waiting for pods that an earlier attempt left unwell.
+// Retry begins a new attempt at the target: it clears a halt, lets failed nodes
+// try again, and stops waiting for pods that an earlier attempt left unhealthy.
 func (r *Record) Retry() {
 	r.Attempt++
 	r.Halt, r.PassedOver = nil, nil
@@ -113,7 +113,7 @@ func (r *Record) Revisions() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
 
-// Clone gives a copy whose fields, slots and canary can be set without changing
+// Clone returns a copy whose fields, slots and canary can be set without changing
 // r. Lists are shared, so they are replaced and never edited.
 func (r *Record) Clone() *Record {
 	c := *r
@@ -139,7 +139,7 @@ func (c *Canary) equal(o *Canary) bool {
 		return c == o
 	}
 	return c.Node == o.Node && c.Attempt == o.Attempt && c.Previous == o.Previous &&
-		c.UpdatedAt.Equal(o.UpdatedAt) && c.WellSince.Equal(o.WellSince)
+		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince)
 }
 
 func (s Slot) equal(o Slot) bool {

@@ -61,7 +61,7 @@ func TestNewerFormatIsToldFromDamage(t *testing.T) {
 	}
 }
 
-func TestRetryLiftsTheHaltAndLeavesSlotsOnTheirOwnAttempt(t *testing.T) {
+func TestRetryClearsTheHaltAndLeavesSlotsOnTheirOwnAttempt(t *testing.T) {
 	r, _ := sample(t)
 	before := r.Clone()
 	r.Retry()

@@ -22,7 +22,7 @@ type Status struct {
 	Phase  Phase  `json:"phase,omitempty"`
 	// Message is one line on what the rollout is doing, or waiting for.
 	Message string `json:"message,omitempty"`
-	// SoakEnds is when the canary will have proved the target, if it stays well.
+	// SoakEnds is when the canary will have proved the target, if it stays healthy.
 	SoakEnds time.Time `json:"soakEnds,omitzero"`
 	// RenderError is why the pool is frozen at its last good revision.
 	RenderError string `json:"renderError,omitempty"`
@@ -105,7 +105,7 @@ type Note struct {
 	api.Reason
 }
 
-// String gives the form "node NAME: Code: message".
+// String returns the form "node NAME: Code: message".
 func (n Note) String() string { return "node " + n.Node + ": " + n.Reason.String() }
 
 // What the controller itself finds wrong with a node.

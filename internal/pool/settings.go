@@ -10,9 +10,9 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// CheckPace finds the annotations that would stop a pool's rollouts. It tries each
+// CheckSettings finds the annotations that would stop a pool's rollouts. It tries each
 // alone, so that a problem has its path.
-func CheckPace(p resource.Pool) (problems kubeletconfig.Problems) {
+func CheckSettings(p resource.Pool) (problems kubeletconfig.Problems) {
 	for _, key := range slices.Sorted(maps.Keys(p.Annotations)) {
 		if err := plan.ReadSettings(map[string]string{key: p.Annotations[key]}, nil).Err; err != nil {
 			problems = append(problems, kubeletconfig.Problem{
