@@ -1,5 +1,5 @@
 // Package api holds the names and formats through which the agent, the
-// controller, the plugin and other programs speak: annotation keys, states,
+// controller, the plugin and other programs communicate: annotation keys, states,
 // reason codes, the revision format and the LiveKubeletConfig resource.
 //
 // All of it is stable across releases. It imports nothing else of this module,

@@ -20,7 +20,7 @@ const (
 	AnnotationFailedConfig = Group + "/failedConfig"
 	// AnnotationState holds a [State], for people. The agent writes it.
 	AnnotationState = Group + "/state"
-	// AnnotationReason holds a [Reason], and is absent when all is well.
+	// AnnotationReason holds a [Reason], and is absent when nothing is wrong.
 	AnnotationReason = Group + "/reason"
 
 	// AnnotationDesiredDrain holds the agent's [DrainRequest].
@@ -35,7 +35,7 @@ const (
 
 // Annotations on a MachineConfigPool, besides [AnnotationDisruption].
 const (
-	// AnnotationSoak is the duration for which a canary must stay well.
+	// AnnotationSoak is the duration for which a canary must stay healthy.
 	AnnotationSoak = Group + "/soak"
 	// AnnotationMaxUnavailable takes the place of the pool's spec.maxUnavailable.
 	AnnotationMaxUnavailable = Group + "/max-unavailable"
@@ -62,7 +62,7 @@ const (
 	// ConditionKubeletStartBlocked is the Node condition that is True while
 	// kubelet is down. Its reason is a [Code], and its message the diagnosis.
 	ConditionKubeletStartBlocked = "KubeletStartBlocked"
-	// ConditionKubeletAgentDegraded is our condition on a pool whose status
+	// ConditionKubeletAgentDegraded is kubelet-agent's condition on a pool whose status
 	// belongs to the Machine Config Operator.
 	ConditionKubeletAgentDegraded = "KubeletAgentDegraded"
 )

@@ -34,7 +34,7 @@ type ConfigSpec struct {
 }
 
 // ConfigStatus is the status of a LiveKubeletConfig and, in a standalone
-// cluster, of a KubeletConfig. It tells how the config was rendered; how far
+// cluster, of a KubeletConfig. It shows how the config was rendered; how far
 // the rollout has come is in the status of its pools.
 type ConfigStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`

@@ -12,7 +12,7 @@ type Attempt struct {
 	Number   int64  `json:"number"`
 }
 
-// String gives the form REVISION/NUMBER, or "" for the zero Attempt.
+// String returns the form REVISION/NUMBER, or "" for the zero Attempt.
 func (a Attempt) String() string {
 	if a.Revision == "" {
 		return ""
@@ -20,7 +20,7 @@ func (a Attempt) String() string {
 	return a.Revision + "/" + strconv.FormatInt(a.Number, 10)
 }
 
-// newAttempt gives the zero Attempt for an impossible name, and counts a
+// newAttempt returns the zero Attempt for an impossible name, and counts a
 // missing or malformed number as 0.
 func newAttempt(revision, number string) Attempt {
 	if revisionName(revision) == "" {
@@ -49,7 +49,7 @@ func (a Attempt) Drain() DrainRequest { return DrainRequest(drainPrefix + a.Stri
 // Release says that this attempt has ended, either way, so the taint may go.
 func (a Attempt) Release() DrainRequest { return DrainRequest(releasePrefix + a.String()) }
 
-// WantsDrain tells a request to drain from a release, or from none.
+// WantsDrain reports whether the request asks for a drain, and is not a release or empty.
 func (d DrainRequest) WantsDrain() bool { return strings.HasPrefix(string(d), drainPrefix) }
 
 // NodeState is what a Node's annotations say.

@@ -9,13 +9,13 @@ import (
 // start-up errors take about 600.
 const MaxReasonLength = 1024
 
-// Reason says why a node is not simply Done. The zero Reason means all is well.
+// Reason says why a node is not simply Done. The zero Reason means nothing is wrong.
 type Reason struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
 }
 
-// String gives the annotation's form, "Code: one sentence": always one line of
+// String returns the annotation's form, "Code: one sentence": always one line of
 // printable text, of bounded length.
 func (r Reason) String() string {
 	if r.Code == "" {

@@ -16,8 +16,8 @@ const RevisionKey = "revision.json"
 const revisionVersion = 1
 
 // Revision is what a pool's configs set, and nothing more: it lies on top of
-// each node's own config. The zero Revision is the empty one, which means the
-// node's own config.
+// each node's base config. The zero Revision is the empty one, which means the
+// node's base config.
 type Revision struct {
 	// KubeletConfig is a JSON object with some of KubeletConfiguration's
 	// fields. A TLS profile has been expanded into its fields.
@@ -34,8 +34,8 @@ type storedRevision struct {
 	Revision
 }
 
-// Encode gives the name and the content of the revision's ConfigMap. Equal
-// revisions give equal content, however their JSON was ordered or spaced, and
+// Encode returns the name and the content of the revision's ConfigMap. Equal revisions
+// have equal content, however their JSON was ordered or spaced, and
 // the name ends in the content's hash.
 func (r Revision) Encode(pool string) (name, content string, err error) {
 	r.KubeletConfig, err = canonicalObject(r.KubeletConfig)
@@ -50,7 +50,7 @@ func (r Revision) Encode(pool string) (name, content string, err error) {
 }
 
 // DecodeRevision reads the content of the ConfigMap with that name. It refuses
-// content that the name's hash does not vouch for, and a format or field that
+// content that does not match the name's hash, and a format or field that
 // this release does not know: half a revision must never be applied.
 func DecodeRevision(name, content string) (Revision, error) {
 	if !strings.HasSuffix(name, "-"+hash(content)) {
@@ -102,7 +102,7 @@ func hash(content string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// canonicalObject sorts the keys of a JSON object at every depth, and gives nil
+// canonicalObject sorts the keys of a JSON object at every depth, and returns nil
 // for one with no keys.
 func canonicalObject(raw json.RawMessage) (json.RawMessage, error) {
 	if len(raw) == 0 {

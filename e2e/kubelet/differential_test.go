@@ -40,7 +40,7 @@ func parse(t *testing.T, c config) (kubeletconfig.Layer, error) {
 	return layer, problems.Err()
 }
 
-// judge takes a config the product's whole way, with no facts about the node.
+// judge runs a config through parsing, merging and preflight, with no facts about the node.
 func (b bench) judge(t *testing.T, c config) (kubeletconfig.Overlay, error) {
 	layer, err := parse(t, c)
 	if err != nil {
@@ -54,23 +54,23 @@ func (b bench) judge(t *testing.T, c config) (kubeletconfig.Overlay, error) {
 	return overlay, slices.Concat(merged.Check(), kubeletconfig.Preflight(overlay, kubeletconfig.Facts{})).Err()
 }
 
-// generate gives each sample alone, and random mixes of related fields.
+// generate returns each sample alone, and random mixes of related fields.
 func generate(t *testing.T, random *rand.Rand) []config {
 	const mixesPerGroup = 10
 	var configs []config
-	sound := map[string][]sample{}
+	valid := map[string][]sample{}
 	for _, s := range allSamples() {
 		configs = append(configs, config{s})
 		if _, err := parse(t, config{s}); err == nil {
-			sound[s.field] = append(sound[s.field], s)
+			valid[s.field] = append(valid[s.field], s)
 		}
 	}
 	for _, group := range related {
 		for range mixesPerGroup {
 			var mix config
 			for _, field := range group {
-				if i := random.IntN(4 * len(sound[field])); i >= len(sound[field]) { // three times in four
-					mix = append(mix, sound[field][i%len(sound[field])])
+				if i := random.IntN(4 * len(valid[field])); i >= len(valid[field]) { // three times in four
+					mix = append(mix, valid[field][i%len(valid[field])])
 				}
 			}
 			if len(mix) > 1 && !slices.ContainsFunc(configs, func(c config) bool { return slices.Equal(c, mix) }) {
@@ -81,33 +81,33 @@ func generate(t *testing.T, random *rand.Rand) []config {
 	return configs
 }
 
-func TestWhatWeRefuseKubeletRefusesToo(t *testing.T) {
+func TestKubeletRefusesARefusedConfigToo(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "")
-	ours := slices.Concat(slices.Collect(maps.Values(stricter))...)
+	stricterSamples := slices.Concat(slices.Collect(maps.Values(stricter))...)
 	tried := 0
 	for _, c := range generate(t, rand.New(rand.NewPCG(*seed, 0))) {
 		_, refusal := b.judge(t, c)
-		if i := slices.Index(ours, c.String()); refusal != nil && i >= 0 {
-			ours = slices.Delete(ours, i, i+1)
+		if i := slices.Index(stricterSamples, c.String()); refusal != nil && i >= 0 {
+			stricterSamples = slices.Delete(stricterSamples, i, i+1)
 		} else if refusal != nil {
 			tried++
 			lastWords := b.launch(b.own(header+c.String()), "only an exit ends this wait")
 			if lastWords == "" {
-				t.Errorf("kubelet runs with\n%s\nwhich we refuse: %v", c, refusal)
+				t.Errorf("kubelet runs with\n%s\nwhich kubelet-agent refuses: %v", c, refusal)
 			}
 			if testing.Verbose() {
 				t.Logf("%q: %s", c, lastWords)
 			}
 		}
 	}
-	if len(ours) > 0 {
-		t.Errorf("listed as refused by us alone, but not refused: %q", ours)
+	if len(stricterSamples) > 0 {
+		t.Errorf("listed as refused by kubelet-agent alone, but not refused: %q", stricterSamples)
 	}
 	t.Logf("kubelet refused %d configs", tried)
 }
 
-// pack joins configs that we accept into few large ones that we accept too,
+// pack joins accepted configs into a few large ones that are accepted too,
 // since a start takes kubelet far longer than a refusal.
 func (b bench) pack(t *testing.T, configs []config) []config {
 	var packed []config
@@ -131,14 +131,14 @@ func (b bench) pack(t *testing.T, configs []config) []config {
 }
 
 // meets reports whether the config sets the field or a related one, which could
-// mend by chance what kubelet would refuse alone.
+// fix by chance what kubelet would refuse alone.
 func meets(c config, field string) bool {
 	return c.has(field) || slices.ContainsFunc(related, func(group []string) bool {
 		return slices.Contains(group, field) && slices.ContainsFunc(group, c.has)
 	})
 }
 
-func TestWhatWeAcceptKubeletRunsAsWeForetell(t *testing.T) {
+func TestKubeletRunsAnAcceptedConfigAsPredicted(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "")
 	random := rand.New(rand.NewPCG(*seed, 0))
@@ -154,7 +154,7 @@ func TestWhatWeAcceptKubeletRunsAsWeForetell(t *testing.T) {
 		}
 		running, err := b.run(t, own)
 		if err != nil {
-			t.Errorf("we accept\n%s\nbut %v", c, err)
+			t.Errorf("kubelet-agent accepts\n%s\nbut %v", c, err)
 			continue
 		}
 		var excused []string
@@ -186,7 +186,7 @@ func TestSomeFaultsAreLeftToTheNode(t *testing.T) {
 	} {
 		overlay, refusal := b.judge(t, c)
 		if refusal != nil {
-			t.Errorf("we refuse\n%s\n%v", c, refusal)
+			t.Errorf("kubelet-agent refuses\n%s\n%v", c, refusal)
 		} else if _, err := b.run(t, b.own(string(overlay.Merged))); err == nil || !strings.Contains(err.Error(), culprit) {
 			t.Errorf("with\n%s\ngot %v, want kubelet to exit on %q", c, err, culprit)
 		}

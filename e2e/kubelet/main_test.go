@@ -1,4 +1,4 @@
-// Package kubelet holds what package kubeletconfig believes about kubelet (its
+// Package kubelet tests what package kubeletconfig assumes about kubelet (its
 // defaults, its flags and its rules) against the real one.
 package kubelet
 
@@ -61,7 +61,7 @@ func (b bench) own(main string, flags ...string) kubeletconfig.Own {
 const started = "Starting Kubelet Plugin Manager"
 
 // launch starts kubelet afresh, and waits until it has exited or logged a line
-// that holds until. It gives kubelet's last errors, or "" if it still runs.
+// that holds until. It returns kubelet's last errors, or "" if it still runs.
 func (b bench) launch(own kubeletconfig.Own, until string) string {
 	const seconds = 30 // a start takes one on a quiet machine
 	args, dropIn := own.Args, ""
@@ -80,7 +80,7 @@ func (b bench) launch(own kubeletconfig.Own, until string) string {
 			echo "exited: $(grep -aE '^(E|F|panic|Error|\{.*"err")' /run/trial/log | tail -n 10 | cut -c -400)"`, seconds, until))
 }
 
-// run starts kubelet, and gives the config that it says it runs.
+// run starts kubelet, and returns the config that it says it runs.
 func (b bench) run(t *testing.T, own kubeletconfig.Own) (config kubeletconfig.Config, err error) {
 	if lastWords := b.launch(own, started); lastWords != "" {
 		return config, fmt.Errorf("kubelet %s", lastWords)
@@ -107,7 +107,7 @@ var adjusted = map[string]string{
 	"logging.options.json.splitStream": "kubelet resets it to its flag's default",
 }
 
-// differences lists where kubelet's config is not the one that we expect, but
+// differences lists where kubelet's config is not the expected one, except
 // for the fields that it adjusts and those excused.
 func differences(expected, running kubeletconfig.Config, excused ...string) []string {
 	var found []string

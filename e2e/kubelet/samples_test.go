@@ -30,8 +30,8 @@ var unsampled = map[string][]string{
 	},
 }
 
-// byType gives every scalar field a few values on both sides of likely limits,
-// whether or not we know of a rule for it.
+// byType returns every scalar field a few values on both sides of likely limits,
+// whether or not a rule for it is known.
 func byType() []sample {
 	values := map[reflect.Type][]string{
 		reflect.TypeFor[bool]():            {"true", "false"},
@@ -145,10 +145,11 @@ var related = [][]string{
 	{"tlsCipherSuites", "tlsMinVersion"},
 }
 
-// stricter are the samples that we refuse though kubelet starts with them, each with the reason.
+// stricter are the samples that kubelet-agent refuses though kubelet starts with them,
+// each with the reason.
 var stricter = map[string][]string{
-	"a relative path would differ with the folder of the agent's file": {"podLogsDir: bogus"},
-	"kubelet would run without its health endpoint":                    {"healthzBindAddress: bogus"},
+	"a relative path would differ with the directory of the agent's file": {"podLogsDir: bogus"},
+	"kubelet would run without its health endpoint":                       {"healthzBindAddress: bogus"},
 	"a negative time means nothing, or a loop that never sleeps": {
 		"fileCheckFrequency: -1s", "httpCheckFrequency: -1s", "streamingConnectionIdleTimeout: -1s",
 		"nodeStatusUpdateFrequency: -1s", "nodeStatusReportFrequency: -1s", "imageMinimumGCAge: -1s",

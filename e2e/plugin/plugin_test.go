@@ -58,7 +58,7 @@ func diffPreviews(t *testing.T, l *labtest.Lab, _ *os.Process) {
 	piped(t, base+busy, "diff -f -").expect(0, "pool worker: rendered-worker-", "2 nodes: worker-0, worker-1",
 		"+ maxPods: the node's own -> 120 (KubeletConfig/busy)", "disruption: kubelet restarts")
 	piped(t, base, "diff -f - --exit-code").expect(1, "-> 100")
-	piped(t, config("slip", 0, "maxPod: 1"), "diff -f -").expect(1, `<stdin>:9: spec.kubeletConfig.maxPod: unknown field`)
+	piped(t, config("typo", 0, "maxPod: 1"), "diff -f -").expect(1, `<stdin>:9: spec.kubeletConfig.maxPod: unknown field`)
 	if names := l.Kubectl("get", "kubeletconfigs", "-o", "name"); names != "" {
 		t.Errorf("diff created %s", names)
 	}
@@ -102,11 +102,11 @@ func explainAgrees(t *testing.T, l *labtest.Lab, _ *os.Process) {
 }
 
 func invalidConfigEndsTheWatch(t *testing.T, l *labtest.Lab, _ *os.Process) {
-	slip := config("slip", 0, "maxPod: 1")
-	l.Apply(slip) // no Service leads to the webhook, so nothing stops it
-	plugin(t, "status --watch").expect(1, "worker Invalid", `KubeletConfig/slip: spec.kubeletConfig.maxPod: unknown field`)
+	typo := config("typo", 0, "maxPod: 1")
+	l.Apply(typo) // no Service leads to the webhook, so nothing stops it
+	plugin(t, "status --watch").expect(1, "worker Invalid", `KubeletConfig/typo: spec.kubeletConfig.maxPod: unknown field`)
 	plugin(t, "retry worker").expect(1, "only a correction helps")
-	l.Delete(slip)
+	l.Delete(typo)
 	plugin(t, "status --watch").expect(0, "worker Updated 2/2")
 	plugin(t, "retry worker").expect(0, "nothing to retry")
 	plugin(t, "retry wroker").expect(1, "the pools are master, worker")

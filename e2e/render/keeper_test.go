@@ -102,7 +102,7 @@ func TestWebhookConfigurationsChangedWhileTheControllerIsOffAreRestored(t *testi
 	mutating.set("clientConfig/service/path", `"/elsewhere"`)
 	validating.remove()
 	// The webhooks fail open, so the controller must itself refuse what got in meanwhile.
-	c.Apply(fleet.KubeletConfig.Config("slip", fleet.Workers, "systemReserved: {memory: 1Gb}"))
+	c.Apply(fleet.KubeletConfig.Config("typo", fleet.Workers, "systemReserved: {memory: 1Gb}"))
 	if mutating.restored() == nil || validating.restored() == nil {
 		t.Fatal("something other than the controller has restored a configuration")
 	}
@@ -111,8 +111,8 @@ func TestWebhookConfigurationsChangedWhileTheControllerIsOffAreRestored(t *testi
 	labtest.Eventually(t, "the port and the path", mutating.restored)
 	labtest.Eventually(t, "the deleted configuration", validating.restored)
 	labtest.Eventually(t, "the webhook", webhookAnswers(c))
-	c.WaitConfig(fleet.KubeletConfig, "slip", "Failure=True", `"1Gb" is not a quantity`)
-	c.WaitPool("worker", "RenderDegraded=True", "KubeletConfig/slip")
+	c.WaitConfig(fleet.KubeletConfig, "typo", "Failure=True", `"1Gb" is not a quantity`)
+	c.WaitPool("worker", "RenderDegraded=True", "KubeletConfig/typo")
 }
 
 func TestEveryFieldOfBothWebhookConfigurationsIsRestoredWhileTheControllerRuns(t *testing.T) {

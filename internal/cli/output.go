@@ -14,7 +14,7 @@ import (
 // Output is the value of a command's -o flag.
 type Output struct{ JSON bool }
 
-// AddOutputFlag gives cmd the flag -o.
+// AddOutputFlag adds the flag -o to cmd.
 func AddOutputFlag(cmd *cobra.Command) *Output {
 	o := new(Output)
 	cmd.Flags().VarP(o, "output", "o", "output format: text or json")

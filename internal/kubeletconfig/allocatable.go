@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// nodeResource is something of a node's that kubelet reserves from.
+// nodeResource is a resource of the node, of which kubelet reserves a part.
 type nodeResource struct {
 	name     string
 	signal   string // the hard eviction threshold that is held back too
@@ -49,7 +49,7 @@ func millis(s string) int64 {
 	return q.MilliValue()
 }
 
-// fields gives the paths that [subject.reserved] adds up.
+// fields returns the paths that [ruleInput.reserved] adds up.
 func (r nodeResource) fields() []string {
 	fields := []string{"systemReserved." + r.name, "kubeReserved." + r.name}
 	if r.signal != "" {
@@ -58,8 +58,8 @@ func (r nodeResource) fields() []string {
 	return fields
 }
 
-// reserved gives what kubelet holds back from pods.
-func (s subject) reserved(r nodeResource) int64 {
+// reserved returns what kubelet holds back from pods.
+func (s ruleInput) reserved(r nodeResource) int64 {
 	// A list of CPUs takes the place of both amounts.
 	if cpus, _ := cpuList(s.ReservedSystemCPUs); r.name == cpuResource.name && !cpus.IsEmpty() {
 		return int64(cpus.Size()) * 1000
@@ -68,7 +68,7 @@ func (s subject) reserved(r nodeResource) int64 {
 		threshold(s.EvictionHard[r.signal], r.capacity(s.facts))
 }
 
-func (s subject) allocatable(r nodeResource) int64 {
+func (s ruleInput) allocatable(r nodeResource) int64 {
 	left := r.capacity(s.facts) - s.reserved(r)
 	if r.name == memoryResource.name {
 		left -= s.facts.HugePagesBytes
@@ -76,7 +76,7 @@ func (s subject) allocatable(r nodeResource) int64 {
 	return left
 }
 
-func (s subject) podLimit() int {
+func (s ruleInput) podLimit() int {
 	limit := int(s.MaxPods)
 	if byCores := int(s.PodsPerCore) * s.facts.OnlineCPUs.Size(); byCores > 0 {
 		limit = min(limit, byCores)

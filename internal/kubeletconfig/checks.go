@@ -23,18 +23,18 @@ func oneOf(allowed ...string) check {
 		if slices.Contains(allowed, s) {
 			return finding{}
 		}
-		return refuse(CodeInvalidValue, "%s is not one of kubelet's choices", describe(s)).hinting("%s", choices(s, allowed))
+		return refuse(CodeInvalidValue, "%s is not one of kubelet's choices", describe(s)).withHint("%s", choices(s, allowed))
 	}
 }
 
-func never(why string) check {
-	return func(string) finding { return refuse(CodeForbiddenField, "may not be set").hinting("%s", why) }
+func forbid(why string) check {
+	return func(string) finding { return refuse(CodeForbiddenField, "may not be set").withHint("%s", why) }
 }
 
-func conforming(validate func(string) []string) check {
+func validatedBy(validate func(string) []string) check {
 	return func(s string) finding {
 		if faults := validate(s); len(faults) > 0 {
-			return refuse(CodeInvalidValue, "%s is not valid", describe(s)).hinting("%s", faults[0])
+			return refuse(CodeInvalidValue, "%s is not valid", describe(s)).withHint("%s", faults[0])
 		}
 		return finding{}
 	}
@@ -43,7 +43,7 @@ func conforming(validate func(string) []string) check {
 func atLeast(least int64) check {
 	return func(s string) finding {
 		if n, _ := strconv.ParseInt(s, 10, 64); n < least {
-			return refuse(CodeOutOfRange, "%d is too small", n).hinting("the least is %d", least)
+			return refuse(CodeOutOfRange, "%d is too small", n).withHint("the least is %d", least)
 		}
 		return finding{}
 	}
@@ -52,7 +52,7 @@ func atLeast(least int64) check {
 func between(least, most int64) check {
 	return func(s string) finding {
 		if n, _ := strconv.ParseInt(s, 10, 64); n < least || n > most {
-			return refuse(CodeOutOfRange, "%d is out of range", n).hinting("give %d to %d", least, most)
+			return refuse(CodeOutOfRange, "%d is out of range", n).withHint("give %d to %d", least, most)
 		}
 		return finding{}
 	}
@@ -60,7 +60,7 @@ func between(least, most int64) check {
 
 const forever = time.Duration(math.MaxInt64)
 
-func lasting(least, most time.Duration) check {
+func durationBetween(least, most time.Duration) check {
 	return func(s string) finding {
 		d, f := parseDuration(s)
 		switch {
@@ -69,9 +69,9 @@ func lasting(least, most time.Duration) check {
 		case d < 0:
 			return refuse(CodeOutOfRange, "%s is negative", describe(s))
 		case d < least:
-			return refuse(CodeOutOfRange, "%s is too short", describe(s)).hinting("the least is %s", least)
+			return refuse(CodeOutOfRange, "%s is too short", describe(s)).withHint("the least is %s", least)
 		case d > most:
-			return refuse(CodeOutOfRange, "%s is too long", describe(s)).hinting("the most is %s", most)
+			return refuse(CodeOutOfRange, "%s is too long", describe(s)).withHint("the most is %s", most)
 		}
 		return f
 	}
@@ -81,20 +81,20 @@ func checkFlushFrequency(s string) finding {
 	nanos, err := strconv.ParseInt(s, 10, 64)
 	switch {
 	case err != nil:
-		return lasting(0, forever)(s)
+		return durationBetween(0, forever)(s)
 	case nanos < 0:
 		return refuse(CodeOutOfRange, "%d is negative", nanos)
 	case time.Duration(nanos) < time.Millisecond:
-		return warn(CodeSuspectValue, "%d is a number of nanoseconds", nanos).suggesting(s + "s")
+		return warn(CodeSuspectValue, "%d is a number of nanoseconds", nanos).withSuggestion(s + "s")
 	}
 	return finding{}
 }
 
 // checkAbsolute is stricter than kubelet, which reads a relative path against
-// the folder of its config: the agent's files lie in different ones.
+// the directory of its config: the agent's files lie in different ones.
 func checkAbsolute(s string) finding {
 	if s != "" && (!path.IsAbs(s) || slices.Contains(strings.Split(s, "/"), "..")) {
-		return refuse(CodeInvalidValue, "%s is not an absolute path", describe(s)).hinting(`begin it with "/", and use no ".."`)
+		return refuse(CodeInvalidValue, "%s is not an absolute path", describe(s)).withHint(`begin it with "/", and use no ".."`)
 	}
 	return finding{}
 }
@@ -104,7 +104,7 @@ func checkPodLogsDir(s string) finding {
 	case strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }):
 		return refuse(CodeInvalidValue, "%s is not ASCII", describe(s))
 	case path.IsAbs(s) && s != path.Clean(s):
-		return refuse(CodeInvalidValue, "%s is not in its shortest form", describe(s)).suggesting(path.Clean(s))
+		return refuse(CodeInvalidValue, "%s is not in its shortest form", describe(s)).withSuggestion(path.Clean(s))
 	}
 	return checkAbsolute(s)
 }
@@ -122,12 +122,12 @@ func checkLogSize(s string) finding {
 	}
 	f := checkBytes(s)
 	if digits, _ := splitUnit(s); f.severity == Warning {
-		return f.suggesting(digits + "Mi") // nobody means logs of gibibytes
+		return f.withSuggestion(digits + "Mi") // nobody means logs of gibibytes
 	}
 	return f
 }
 
-// socketPath gives the socket of a runtime's endpoint, or "" if it names none.
+// socketPath returns the socket of a runtime's endpoint, or "" if it names none.
 func socketPath(endpoint string) string {
 	if socket := strings.TrimPrefix(endpoint, "unix://"); path.IsAbs(socket) {
 		return socket
@@ -137,7 +137,7 @@ func socketPath(endpoint string) string {
 
 func checkEndpoint(s string) finding {
 	if socketPath(s) == "" {
-		return refuse(CodeInvalidValue, "%s is not a Unix socket", describe(s)).hinting("write it like unix:///run/crio/crio.sock")
+		return refuse(CodeInvalidValue, "%s is not a Unix socket", describe(s)).withHint("write it like unix:///run/crio/crio.sock")
 	}
 	return finding{}
 }
@@ -148,7 +148,7 @@ func checkTracingEndpoint(s string) finding {
 		address = "dns://" + s
 	}
 	if u, err := url.Parse(address); err != nil || !slices.Contains([]string{"dns", "unix", "unix-abstract"}, u.Scheme) {
-		return refuse(CodeInvalidValue, "%s is not a gRPC address", describe(s)).hinting("write it like localhost:4317")
+		return refuse(CodeInvalidValue, "%s is not a gRPC address", describe(s)).withHint("write it like localhost:4317")
 	}
 	return finding{}
 }
@@ -162,7 +162,7 @@ func checkFilePattern(s string) finding {
 
 func checkThrottlingFactor(s string) finding {
 	if f, _ := strconv.ParseFloat(s, 64); f <= 0 || f > 1 {
-		return refuse(CodeOutOfRange, "%s is out of range", clip(s)).hinting("give more than 0, and at most 1")
+		return refuse(CodeOutOfRange, "%s is out of range", clip(s)).withHint("give more than 0, and at most 1")
 	}
 	return finding{}
 }
@@ -170,15 +170,15 @@ func checkThrottlingFactor(s string) finding {
 func checkWholePercentage(s string) finding {
 	digits, isPercentage := strings.CutSuffix(s, "%")
 	if n, err := strconv.Atoi(digits); !isPercentage || err != nil || n < 0 || n > 100 {
-		return refuse(CodeInvalidValue, "%s is not a whole percentage", describe(s)).hinting("give 0%% to 100%%")
+		return refuse(CodeInvalidValue, "%s is not a whole percentage", describe(s)).withHint("give 0%% to 100%%")
 	}
 	return finding{}
 }
 
-// checkSplitStream warns of a fault of kubelet's: it resets the field when it
+// checkSplitStream warns of a bug in kubelet: it resets the field when it
 // defines the flag, just before it reads its command line a second time.
 func checkSplitStream(string) finding {
-	return warn(CodeNoEffect, "kubelet ignores this in a config file").hinting("only its flag has effect")
+	return warn(CodeNoEffect, "kubelet ignores this in a config file").withHint("only its flag has effect")
 }
 
 func checkIDsPerPod(s string) finding {
@@ -209,22 +209,22 @@ func checkCPUList(s string) finding {
 	f := refuse(CodeInvalidValue, "%s is not a list of CPUs", describe(s))
 	if tight := strings.Trim(strings.ReplaceAll(s, " ", ""), ","); tight != s {
 		if _, ok := cpuList(tight); ok && tight != "" {
-			return f.suggesting(tight)
+			return f.withSuggestion(tight)
 		}
 	}
-	return f.hinting("give their numbers, like 0-3,8; an amount belongs in systemReserved.cpu")
+	return f.withHint("give their numbers, like 0-3,8; an amount belongs in systemReserved.cpu")
 }
 
 func checkMemoryResource(name string) finding {
 	if name != "memory" && !strings.HasPrefix(name, "hugepages-") {
-		return refuse(CodeUnknownField, "is not a kind of memory").hinting("use memory, or hugepages-SIZE")
+		return refuse(CodeUnknownField, "is not a kind of memory").withHint("use memory, or hugepages-SIZE")
 	}
 	return finding{}
 }
 
 func checkReservedMemory(s string) finding {
 	if q, _ := quantity(s); q.IsZero() {
-		return refuse(CodeOutOfRange, "may not be zero").hinting("leave the entry out")
+		return refuse(CodeOutOfRange, "may not be zero").withHint("leave the entry out")
 	}
 	return checkBytes(s)
 }

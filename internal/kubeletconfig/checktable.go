@@ -79,11 +79,11 @@ var valueChecks = map[string]check{
 	"tlsCurvePreferences[]":          between(1, math.MaxUint16),
 	"tracing.samplingRatePerMillion": between(0, 1_000_000),
 
-	"containerLogMonitorInterval":                lasting(3*time.Second, forever),
-	"cpuCFSQuotaPeriod":                          lasting(time.Millisecond, time.Second),
-	"crashLoopBackOff.maxContainerRestartPeriod": lasting(time.Second, 5*time.Minute),
-	"shutdownGracePeriod":                        lasting(time.Second, forever),
-	"shutdownGracePeriodCriticalPods":            lasting(time.Second, forever),
+	"containerLogMonitorInterval":                durationBetween(3*time.Second, forever),
+	"cpuCFSQuotaPeriod":                          durationBetween(time.Millisecond, time.Second),
+	"crashLoopBackOff.maxContainerRestartPeriod": durationBetween(time.Second, 5*time.Minute),
+	"shutdownGracePeriod":                        durationBetween(time.Second, forever),
+	"shutdownGracePeriodCriticalPods":            durationBetween(time.Second, forever),
 	"logging.flushFrequency":                     checkFlushFrequency,
 
 	"authentication.x509.clientCAFile": checkAbsolute,
@@ -104,16 +104,16 @@ var valueChecks = map[string]check{
 	"logging.vmodule[].filePattern":    checkFilePattern,
 	"memoryThrottlingFactor":           checkThrottlingFactor,
 	"qosReserved.memory":               checkWholePercentage,
-	"registerWithTaints[].key":         conforming(content.IsLabelKey),
-	"registerWithTaints[].value":       conforming(content.IsLabelValue),
-	"registerWithTaints[].timeAdded":   never("kubelet sets a taint's time itself"),
+	"registerWithTaints[].key":         validatedBy(content.IsLabelKey),
+	"registerWithTaints[].value":       validatedBy(content.IsLabelValue),
+	"registerWithTaints[].timeAdded":   forbid("kubelet sets a taint's time itself"),
 	"reservedSystemCPUs":               checkCPUList,
-	"runOnce":                          never("kubelet would exit after one pass, or not start at all"),
+	"runOnce":                          forbid("kubelet would exit after one pass, or not start at all"),
 	"tracing.endpoint":                 checkTracingEndpoint,
 	"userNamespaces.idsPerPod":         checkIDsPerPod,
 }
 
-// checkFor gives the check of a field, or nil.
+// checkFor returns the check of a field, or nil.
 func checkFor(field string, s *shape) check {
 	if c := valueChecks[field]; c != nil {
 		return c
@@ -129,10 +129,10 @@ func checkFor(field string, s *shape) check {
 	case "evictionMinimumReclaim":
 		return checkMinimumReclaim(key)
 	case "evictionSoftGracePeriod":
-		return lasting(0, forever)
+		return durationBetween(0, forever)
 	}
 	if s.kind == durationKind {
-		return lasting(0, forever)
+		return durationBetween(0, forever)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ type File struct {
 	Content []byte
 }
 
-// Own is how a node starts kubelet without the agent.
+// Own is a node's base config: how it starts kubelet without the agent.
 type Own struct {
 	// Main is the file that --config names, or the zero File.
 	Main File
@@ -37,7 +37,7 @@ type Config struct {
 	typed  *kubeletv1beta1.KubeletConfiguration
 }
 
-// Load gives the node's own config.
+// Load returns the node's base config.
 func Load(own Own) (Config, error) {
 	n, err := readNode(own)
 	if err != nil {
@@ -48,14 +48,14 @@ func Load(own Own) (Config, error) {
 
 func newConfig(fields object) (Config, error) {
 	c := Config{fields: fields, typed: &kubeletv1beta1.KubeletConfiguration{}}
-	// Kubernetes' decoder minds the letter case, as kubelet does.
+	// Kubernetes' decoder is case-sensitive, as kubelet is.
 	if err := kjson.Unmarshal([]byte(valueOf(fields)), c.typed); err != nil {
 		return Config{}, fmt.Errorf("reading kubelet's config: %w", err)
 	}
 	return c, nil
 }
 
-// Typed gives the fields that this release knows. It is shared: do not change it.
+// Typed returns the fields that this release knows. It is shared: do not change it.
 func (c Config) Typed() *kubeletv1beta1.KubeletConfiguration {
 	if c.typed == nil {
 		return &kubeletv1beta1.KubeletConfiguration{}
@@ -63,7 +63,7 @@ func (c Config) Typed() *kubeletv1beta1.KubeletConfiguration {
 	return c.typed
 }
 
-// MarshalJSON gives every field, known or not.
+// MarshalJSON returns every field, known or not.
 func (c Config) MarshalJSON() ([]byte, error) { return valueOf(c.fields).MarshalJSON() }
 
 // UnmarshalJSON reads what MarshalJSON wrote, or the config in kubelet's configz.
@@ -85,7 +85,7 @@ type node struct {
 	minor int
 	// main is the main file as written, with its paths made absolute.
 	main object
-	// stated is what the files say, and files what kubelet makes of them.
+	// stated is what the files say. files is the config that kubelet makes of them.
 	stated, files object
 	flags         []flagValue
 }
@@ -114,7 +114,7 @@ func readNode(own Own) (node, error) {
 	return n, nil
 }
 
-// config gives what kubelet runs with one more drop-in, and with those flags.
+// config returns what kubelet runs with one more drop-in, and with those flags.
 func (n node) config(dropIn object, flags []flagValue) (Config, error) {
 	fields := defaulted(patched(n.files, dropIn), n.minor)
 	for _, f := range flags {
@@ -145,7 +145,7 @@ func readFile(file File) (object, error) {
 }
 
 // anchorPaths does what kubelet does with relative paths in its main file, so
-// that a copy of the file means the same in another folder.
+// that a copy of the file means the same in another directory.
 func anchorPaths(fields object, folder string) {
 	for _, field := range []string{
 		"staticPodPath", "authentication.x509.clientCAFile", "tlsCertFile", "tlsPrivateKeyFile", "resolvConf", "podLogsDir",

@@ -14,7 +14,7 @@ const newestMinor = 37
 
 var versionPattern = regexp.MustCompile(`\b[vV]?1\.([0-9]{1,3})\b`)
 
-// minorOf reads "v1.34.3" and "Kubernetes v1.25.4+77bec7a". It gives the newest
+// minorOf reads "v1.34.3" and "Kubernetes v1.25.4+77bec7a". It returns the newest
 // minor for anything else.
 func minorOf(version string) int {
 	m := versionPattern.FindStringSubmatch(version)
@@ -25,7 +25,7 @@ func minorOf(version string) int {
 	return minor
 }
 
-// introduced gives the minor release that brought each field newer than 1.24.
+// introduced returns the minor release that brought each field newer than 1.24.
 // An older kubelet ignores the field.
 var introduced = map[string]int{
 	"localStorageCapacityIsolation":          25,
@@ -76,7 +76,7 @@ var formerDefaults = []struct {
 	}},
 }
 
-// defaults gives a release's defaults, but for its eviction thresholds. The
+// defaults returns a release's defaults, except for its eviction thresholds. The
 // result may be shared.
 func defaults(minor int) object {
 	fields := newestDefaults()
@@ -122,7 +122,7 @@ func filelessDefaults() object {
 	}
 }
 
-// derivedDefaults gives the defaults that follow from other fields.
+// derivedDefaults returns the defaults that follow from other fields.
 func derivedDefaults(fields object) object {
 	derived := object{}
 	if frequency := fields["nodeStatusUpdateFrequency"]; frequency != nil {
@@ -149,7 +149,7 @@ func pruned(fields object) object {
 	kept := object{}
 	for _, l := range leaves(fields) {
 		list, isList := l.value.([]any)
-		// Of the empty lists, only this one has a default that it keeps out.
+		// This is the only list whose default does not apply when it is empty.
 		if isList && len(list) == 0 && l.path() != "enforceNodeAllocatable" {
 			continue
 		}

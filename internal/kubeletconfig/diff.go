@@ -20,7 +20,7 @@ type Change struct {
 // 1000m equals 1, and 60s equals 1m0s.
 func Diff(before, after Config) []Change { return diff(before.fields, after.fields) }
 
-// DiffRevisions is [Diff] for those who do not know the node's own config: an
+// DiffRevisions is [Diff] for callers that do not know the node's base config: an
 // empty side stands for the node's own value. With a size, automatic sizing
 // shows as the reservations that it computes; with the zero Size, as itself.
 func DiffRevisions(before, after api.Revision, size Size) ([]Change, error) {
@@ -55,7 +55,7 @@ func diff(before, after object) []Change {
 	return changes
 }
 
-// meaning gives one form for all the spellings of a field's value.
+// meaning returns one form for all the spellings of a field's value.
 func meaning(v any, keys []string) any {
 	s := schema().at(keys...)
 	switch keys[0] {

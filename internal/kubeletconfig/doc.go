@@ -1,9 +1,9 @@
-// Package kubeletconfig is the one home of what the agent, the controller and
+// Package kubeletconfig holds all that the agent, the controller and
 // the plugin know about kubelet's configuration. All of it is pure.
 //
 // In the cluster, [ParseSpec] reads a resource into a sparse [Layer], and
 // [Merge] stacks a pool's layers into a revision. On a node, [Lay] puts that
-// revision over the node's own config, [Preflight] checks the result against
+// revision over the node's base config, [Preflight] checks the result against
 // the machine, and [Diff], [ImpactOf] and [Displaces] tell what the change costs.
 //
 // It imports kubelet's types, but neither controller-runtime, a clientset nor

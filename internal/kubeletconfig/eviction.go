@@ -15,7 +15,7 @@ var evictionSignals = []string{
 // thresholdOff reports the two spellings with which kubelet ignores a signal.
 func thresholdOff(s string) bool { return s == "0%" || s == "100%" }
 
-// threshold gives an eviction threshold as an amount, out of capacity.
+// threshold returns an eviction threshold as an amount, out of capacity.
 func threshold(s string, capacity int64) int64 {
 	if thresholdOff(s) {
 		return 0
@@ -26,7 +26,7 @@ func threshold(s string, capacity int64) int64 {
 	return amount(s)
 }
 
-// amount gives a quantity's value, 0 for anything else, and is capped so that a
+// amount returns a quantity's value, 0 for anything else, and is capped so that a
 // sum of several cannot overflow.
 func amount(s string) int64 {
 	const most = math.MaxInt64 >> 12
@@ -46,7 +46,7 @@ func checkThreshold(signal string) check {
 			return finding{}
 		}
 		if q, ok := quantity(s); ok && q.IsZero() {
-			return refuse(CodeOutOfRange, "a threshold may not be zero").hinting(`"0%%" turns this signal off`)
+			return refuse(CodeOutOfRange, "a threshold may not be zero").withHint(`"0%%" turns this signal off`)
 		}
 		return checkSignalAmount(signal, s)
 	}
@@ -66,7 +66,7 @@ func checkMinimumReclaim(signal string) check {
 
 func checkSignalAmount(signal, s string) finding {
 	if bare, compares := strings.CutPrefix(s, "<"); compares {
-		return refuse(CodeInvalidValue, `%s has the "<" of kubelet's flag`, describe(s)).suggesting(clip(bare))
+		return refuse(CodeInvalidValue, `%s has the "<" of kubelet's flag`, describe(s)).withSuggestion(clip(bare))
 	}
 	counted := signal == "pid.available" || strings.HasSuffix(signal, ".inodesFree")
 	f := checkBytes(s)
@@ -77,7 +77,7 @@ func checkSignalAmount(signal, s string) finding {
 	const mostPercent = 50
 	digits, unit := splitUnit(s)
 	if n := amount(s); f.severity != Error && unit == "" && n > 0 && n <= mostPercent && strings.Contains(signal, "fs.") {
-		return warn(CodeSuspectValue, "%s is an amount, not a percentage", describe(s)).suggesting(digits + "%")
+		return warn(CodeSuspectValue, "%s is an amount, not a percentage", describe(s)).withSuggestion(digits + "%")
 	}
 	return f
 }

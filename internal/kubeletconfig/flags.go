@@ -21,7 +21,7 @@ type Flag struct {
 	Arg string
 }
 
-// flagValue is what all uses of one flag on a command line come to.
+// flagValue is the combined value of all uses of one flag on a command line.
 type flagValue struct {
 	name  string
 	keys  []string
@@ -160,7 +160,7 @@ func (f flagValue) applyTo(fields object) {
 	}
 }
 
-// hides gives the leaves of a drop-in that the flag would keep from taking effect.
+// hides returns the leaves of a drop-in that the flag would keep from taking effect.
 func (f flagValue) hides(dropIn object) []leaf {
 	named, _ := f.value.(object)
 	return slices.DeleteFunc(leaves(dropIn), func(l leaf) bool {
@@ -172,7 +172,7 @@ func (f flagValue) hides(dropIn object) []leaf {
 }
 
 // plainValue is what can stand in a flag, a unit and an environment file
-// without quoting, but for "%", which a unit doubles.
+// without quoting, except for "%", which a unit doubles.
 var plainValue = regexp.MustCompile(`^[A-Za-z0-9_./:+%-]*$`)
 
 // override describes the flag, given the leaves that it hides.

@@ -28,7 +28,7 @@ func survives(t rapid.TB, spec []byte) {
 	}
 	overlay, err := Lay(merged.Revision(), rhcos(), machineSize)
 	if err != nil {
-		t.Fatalf("laying %s: %v", showLayer(layer), err)
+		t.Fatalf("overlaying %s: %v", showLayer(layer), err)
 	}
 	Preflight(overlay, machine)
 	ImpactOf(Diff(overlay.Own, overlay.Effective))
@@ -36,7 +36,7 @@ func survives(t rapid.TB, spec []byte) {
 	// YAML respells numbers, and only a known field's have been given one spelling.
 	known, _ := ParseSpec(spec, Options{})
 	if overlay, err = Lay(Merge(known).Revision(), rhcos(), machineSize); err != nil {
-		t.Fatalf("laying %s: %v", showLayer(known), err)
+		t.Fatalf("overlaying %s: %v", showLayer(known), err)
 	}
 	checkFiles(t, overlay, rhcos())
 }

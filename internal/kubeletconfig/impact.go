@@ -13,7 +13,7 @@ type Impact struct {
 	Drain []string `json:"drain,omitempty"`
 	// MayDrain lists those that need one if the pods no longer fit: see [Displaces].
 	MayDrain []string `json:"mayDrain,omitempty"`
-	// Checkpoints are the files in kubelet's root folder that must go before it
+	// Checkpoints are the files in kubelet's root directory that must go before it
 	// starts, and again before a rollback: a failed start writes them anew.
 	Checkpoints []string `json:"checkpoints,omitempty"`
 }
@@ -53,7 +53,7 @@ var admissionFields = []string{
 	"evictionHard.memory.available", "evictionHard.nodefs.available", "allowedUnsafeSysctls",
 }
 
-// ImpactOf tells what the changes disturb.
+// ImpactOf reports what the changes disturb.
 func ImpactOf(changes []Change) Impact {
 	var impact Impact
 	for _, c := range changes {
@@ -74,13 +74,13 @@ func ImpactOf(changes []Change) Impact {
 }
 
 // ImpactBetween is [ImpactOf] for a node whose configs are known, and so also
-// finds what only some configs suffer from.
+// finds the disruptions that depend on other fields.
 func ImpactBetween(before, after Config) Impact {
 	impact := ImpactOf(Diff(before, after))
-	was, will := subject{KubeletConfiguration: before.Typed()}, subject{KubeletConfiguration: after.Typed()}
+	was, will := ruleInput{KubeletConfiguration: before.Typed()}, ruleInput{KubeletConfiguration: after.Typed()}
 	// The static policy sets whole CPUs aside for the reservation. If it finds
 	// one of them pinned to a pod in its checkpoint, kubelet exits.
-	wholeCPUs := func(s subject) int64 { return (s.reserved(cpuResource) + 999) / 1000 }
+	wholeCPUs := func(s ruleInput) int64 { return (s.reserved(cpuResource) + 999) / 1000 }
 	if will.CPUManagerPolicy == "static" && wholeCPUs(was) != wholeCPUs(will) && !slices.Contains(impact.Checkpoints, cpuCheckpoint) {
 		impact.Drain = append(impact.Drain, "the number of reserved CPUs")
 		impact.Checkpoints = append(impact.Checkpoints, cpuCheckpoint)
@@ -96,10 +96,10 @@ type Workload struct {
 	Sysctls []string
 }
 
-// Displaces gives the reasons why kubelet, restarted with after, would reject
+// Displaces returns the reasons why kubelet, restarted with after, would reject
 // running pods that it admits with before.
 func Displaces(before, after Config, f Facts, w Workload) []string {
-	was, will := subject{before.Typed(), f, newestMinor}, subject{after.Typed(), f, newestMinor}
+	was, will := ruleInput{before.Typed(), f, newestMinor}, ruleInput{after.Typed(), f, newestMinor}
 	var reasons []string
 	if limit := will.podLimit(); limit < was.podLimit() && limit < w.Pods {
 		reasons = append(reasons, fmt.Sprintf("%d pods run, and the limit will be %d", w.Pods, limit))

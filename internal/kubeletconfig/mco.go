@@ -12,12 +12,12 @@ func (s Setting) Tuned() bool {
 		"systemReserved", "kubeReserved", keyAutoSizing)
 }
 
-// mcoWarnings tells where the Machine Config Operator would treat a layer
-// otherwise than its author means.
+// mcoWarnings reports where the Machine Config Operator would treat a layer
+// differently from what its author means.
 func mcoWarnings(l Layer) Problems {
 	var problems Problems
 	for _, s := range l.Settings {
-		if f := mcoFate(s); f.severity != "" {
+		if f := mcoWarning(s); f.severity != "" {
 			problems = append(problems, f.at(s.Source, s.origin))
 		}
 	}
@@ -27,27 +27,27 @@ func mcoWarnings(l Layer) Problems {
 	}
 	if dropped := unnamedThresholds(l); l.sets("evictionHard") && !l.sets("mergeDefaultEvictionSettings") && dropped != nil {
 		f := warn(CodeUnsupportedByMCO, "through the Machine Config Operator, this turns off the default thresholds of %s", strings.Join(dropped, ", "))
-		problems = append(problems, f.hinting("list them too").at(l.Settings[0].Source, configPath+".evictionHard"))
+		problems = append(problems, f.withHint("list them too").at(l.Settings[0].Source, configPath+".evictionHard"))
 	}
 	return problems
 }
 
-func mcoFate(s Setting) finding {
+func mcoWarning(s Setting) finding {
 	const useLive = "a LiveKubeletConfig can set it"
 	field := schema().at(s.keys...)
 	switch {
 	case s.Path == keyLogLevel && s.Value == "0":
-		return warn(CodeUnsupportedByMCO, "the Machine Config Operator refuses level 0").hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "the Machine Config Operator refuses level 0").withHint(useLive)
 	case s.beside():
 		return finding{}
 	case field == nil:
 		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops a field that it does not know")
 	case s.Path == verbosityPath:
-		return warn(CodeUnsupportedByMCO, "OpenShift's --v flag hides it").hinting("set spec.logLevel")
+		return warn(CodeUnsupportedByMCO, "OpenShift's --v flag hides it").withHint("set spec.logLevel")
 	case s.Path == "systemReserved.pid":
-		return warn(CodeUnsupportedByMCO, "up to OpenShift 4.22, the --system-reserved flag hides it").hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "up to OpenShift 4.22, the --system-reserved flag hides it").withHint(useLive)
 	case s.Value == "[]" || mcoDropsZero(s, field):
-		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops %s, and keeps its own value", s.Value).hinting(useLive)
+		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops %s, and keeps its own value", s.Value).withHint(useLive)
 	}
 	return finding{}
 }

@@ -56,12 +56,12 @@ type Layer struct {
 	refused []string
 }
 
-// Without gives the layer less the settings that drop picks.
+// Without returns the layer without the settings for which drop is true.
 func (l Layer) Without(drop func(Setting) bool) Layer {
 	return Layer{Settings: slices.DeleteFunc(slices.Clone(l.Settings), drop), refused: l.refused}
 }
 
-// Contests gives the layer's setting that decides the same thing as s, if any:
+// Contests returns the layer's setting that decides the same thing as s, if any:
 // one of the two would win over the other.
 func (l Layer) Contests(s Setting) (Setting, bool) {
 	if own, found := l.setting(s.Path); found {
@@ -86,7 +86,7 @@ func (l Layer) sets(field string) bool {
 	return found
 }
 
-// config gives what the layer sets inside kubeletConfig.
+// config returns what the layer sets inside kubeletConfig.
 func (l Layer) config() object {
 	fields := object{}
 	for _, s := range l.Settings {
@@ -150,7 +150,7 @@ func (s Setting) family() string {
 	return s.Path
 }
 
-// contest is a [Field] in the making, with its losers weakest first.
+// contest is a [Field] during the merge. Its losers are sorted weakest first.
 type contest struct {
 	winner Setting
 	losers []Setting
@@ -176,7 +176,7 @@ func (m Merged) layer() Layer {
 	return l
 }
 
-// Revision gives what the nodes get: the values, without their provenance.
+// Revision returns what the nodes get: the values, without their provenance.
 func (m Merged) Revision() api.Revision {
 	var r api.Revision
 	l := m.layer()

@@ -2,7 +2,7 @@ package kubeletconfig
 
 import "strings"
 
-// Nearest gives the name that word is most likely a slip for, or "" if none is close.
+// Nearest returns the name that word is most likely a typo for, or "" if none is close.
 func Nearest(word string, names []string) string {
 	const longestName = 64
 	w := folded(word)

@@ -15,7 +15,7 @@ import (
 // keep the fields of a newer kubelet.
 type object = map[string]any
 
-// decodeObject gives an empty object for no input, and for null.
+// decodeObject returns an empty object for no input, and for null.
 func decodeObject(data []byte) (object, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return object{}, nil
@@ -59,7 +59,7 @@ func (v Value) decode() any {
 	return decoded
 }
 
-// String gives a string without its quotes, and anything else as JSON.
+// String returns a string without its quotes, and anything else as JSON.
 func (v Value) String() string {
 	if s, ok := v.decode().(string); ok {
 		return s
@@ -67,7 +67,7 @@ func (v Value) String() string {
 	return string(v)
 }
 
-// MarshalJSON gives the value itself.
+// MarshalJSON returns the value itself.
 func (v Value) MarshalJSON() ([]byte, error) {
 	if v == "" {
 		return []byte("null"), nil
@@ -84,7 +84,7 @@ func (v *Value) UnmarshalJSON(data []byte) error {
 
 func number(n int64) json.Number { return json.Number(strconv.FormatInt(n, 10)) }
 
-// text gives a scalar as a flag or a message would spell it.
+// text returns a scalar as a flag or a message would spell it.
 func text(v any) string {
 	if s, ok := v.(string); ok {
 		return s

@@ -8,7 +8,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
 
-// Overlay is a revision laid over one node's own config. With DropIn or with
+// Overlay is a revision on top of one node's base config. With DropIn or with
 // Merged, and with its Flags removed or overridden, kubelet runs Effective.
 type Overlay struct {
 	// Own is the config without the revision, and Effective the one with it.
@@ -28,8 +28,8 @@ type Overlay struct {
 	minor int
 }
 
-// Lay validates a revision again, sizes it, and lays it over the node's own
-// config. Whether kubelet can run the result is for [Preflight] to say.
+// Lay validates a revision again, sizes it, and overlays it on the node's base config.
+// Whether kubelet can run the result is for [Preflight] to say.
 func Lay(revision api.Revision, own Own, size Size) (Overlay, error) {
 	if revision.AutoSizingReserved && (size.CPUs <= 0 || size.MemoryBytes <= 0) {
 		return Overlay{}, errors.New("autoSizingReserved: the node's size is unknown")
@@ -50,11 +50,11 @@ func Lay(revision api.Revision, own Own, size Size) (Overlay, error) {
 	if len(dropIn) == 0 {
 		return o, nil
 	}
-	err = o.lay(n, patched(n.companions(dropIn, o.Own), dropIn))
+	err = o.overlayOn(n, patched(n.companions(dropIn, o.Own), dropIn))
 	return o, err
 }
 
-func (o *Overlay) lay(n node, dropIn object) (err error) {
+func (o *Overlay) overlayOn(n node, dropIn object) (err error) {
 	o.set = leaves(dropIn)
 	for _, l := range o.set {
 		o.Fields = append(o.Fields, l.path())
@@ -113,7 +113,7 @@ func reservations(fields object) map[string]string {
 	return reserved
 }
 
-// companions gives the fields that must change along with the revision's, so
+// companions returns the fields that must change along with the revision's, so
 // that it means the same on every node, as a drop-in and in a main file.
 func (n node) companions(dropIn object, own Config) object {
 	// Kubelet derives defaults, and merges default thresholds, before it reads drop-ins.
@@ -137,7 +137,7 @@ func (n node) companions(dropIn object, own Config) object {
 	return extra
 }
 
-// withoutReservedCgroups undoes what cannot stand with reservedSystemCPUs, and
+// withoutReservedCgroups undoes what conflicts with reservedSystemCPUs, and
 // what newer releases of OpenShift set on every node.
 func withoutReservedCgroups(own Config) object {
 	cleared := object{}
@@ -174,7 +174,7 @@ func (n node) fold(f flagValue, dropIn object) {
 	put(dropIn, f.keys, entries)
 }
 
-// Paths gives the files and sockets that the revision names, and without which
+// Paths returns the files and sockets that the revision names, and without which
 // kubelet starts no pod.
 func (o Overlay) Paths() []string {
 	var paths []string

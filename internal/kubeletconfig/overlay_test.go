@@ -36,7 +36,7 @@ func rhcos() Own {
 		"--system-reserved=cpu=500m,memory=1Gi,ephemeral-storage=1Gi", "--v=2")
 }
 
-func lay(t *testing.T, spec string, own Own) Overlay {
+func overlayOn(t *testing.T, spec string, own Own) Overlay {
 	t.Helper()
 	o, err := Lay(revisionOf(t, spec), own, machineSize)
 	if err != nil {
@@ -61,7 +61,7 @@ func showChanges(changes []Change) string {
 	return strings.Join(all, " ")
 }
 
-func TestTheNodesOwnConfigIsReadAsKubeletReadsIt(t *testing.T) {
+func TestTheBaseConfigIsReadAsKubeletReadsIt(t *testing.T) {
 	withDropIns := func(own Own, dropIns ...string) Own {
 		for _, fields := range dropIns {
 			own.DropIns = append(own.DropIns, configFile("a.conf", fields))
@@ -189,7 +189,7 @@ func TestARevisionChangesJustWhatItSays(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := lay(t, c.spec, c.own)
+			o := overlayOn(t, c.spec, c.own)
 			if got := showChanges(Diff(o.Own, o.Effective)); got != c.want {
 				t.Errorf("got %s\nwant %s", got, c.want)
 			}
@@ -221,7 +221,7 @@ func TestEveryWayOfCarryingARevisionGivesTheSameConfig(t *testing.T) {
 
 func TestADropInIsSparse(t *testing.T) {
 	const want = fileHeader + "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 7\n"
-	if got := string(lay(t, inConfig(`maxPods: 7`), rhcos()).DropIn); got != want {
+	if got := string(overlayOn(t, inConfig(`maxPods: 7`), rhcos()).DropIn); got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -229,7 +229,7 @@ func TestADropInIsSparse(t *testing.T) {
 func TestFlagsThatHideFieldsAreFound(t *testing.T) {
 	own := rhcos()
 	own.Args = append(own.Args, "--max-pods=9", "--provider-id=a", "--tls-cipher-suites=X", "--feature-gates=A=true")
-	o := lay(t, "logLevel: 4\n"+inConfig(`systemReserved: {cpu: 1, pid: 5}, providerID: "$(b) c", tlsCipherSuites: [AES128-SHA], featureGates: {B: true}`), own)
+	o := overlayOn(t, "logLevel: 4\n"+inConfig(`systemReserved: {cpu: 1, pid: 5}, providerID: "$(b) c", tlsCipherSuites: [AES128-SHA], featureGates: {B: true}`), own)
 	reserved := map[string]string{"cpu": "1", "pid": "5"}
 	if d := cmp.Diff([]Flag{
 		{Name: "provider-id", Fields: []string{"providerID"}},
@@ -256,7 +256,7 @@ func TestARevisionIsValidatedAgainOnTheNode(t *testing.T) {
 }
 
 func TestAConfigAndItsChangesSurviveJSON(t *testing.T) {
-	o := lay(t, inConfig(`newer: 1, maxPods: 7`), rhcos())
+	o := overlayOn(t, inConfig(`newer: 1, maxPods: 7`), rhcos())
 	type record struct {
 		Config, Zero Config
 		Changes      []Change

@@ -19,34 +19,34 @@ type parser struct {
 	problems  Problems
 }
 
-// place is where the parser stands.
-type place struct {
+// location is the parser's position in the spec.
+type location struct {
 	// path is for people: spec.kubeletConfig.reservedMemory[0].limits.memory.
 	path string
 	// field is for the tables of checks: reservedMemory[].limits.memory.
 	field string
 }
 
-func (at place) key(name string) place {
+func (at location) key(name string) location {
 	shown := clip(name)
 	if !printable(name) {
 		shown = strconv.Quote(shown)
 	}
-	return place{path: at.path + "." + shown, field: strings.TrimPrefix(at.field+"."+name, ".")}
+	return location{path: at.path + "." + shown, field: strings.TrimPrefix(at.field+"."+name, ".")}
 }
 
-func (at place) index(i int) place {
-	return place{path: fmt.Sprintf("%s[%d]", at.path, i), field: at.field + "[]"}
+func (at location) index(i int) location {
+	return location{path: fmt.Sprintf("%s[%d]", at.path, i), field: at.field + "[]"}
 }
 
-func (at place) inList() bool { return strings.Contains(at.field, "[]") }
+func (at location) inList() bool { return strings.Contains(at.field, "[]") }
 
 func printable(s string) bool {
 	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
-// report records a finding, and tells whether the value may be kept.
-func (p *parser) report(at place, f finding) bool {
+// report records a finding, and reports whether the value may be kept.
+func (p *parser) report(at location, f finding) bool {
 	if f.severity != "" {
 		p.problems = append(p.problems, f.at(p.Source, at.path))
 	}
@@ -56,8 +56,8 @@ func (p *parser) report(at place, f finding) bool {
 	return f.severity != Error
 }
 
-// read gives v in the form that kubelet wants, or nil if it sets nothing or is refused.
-func (p *parser) read(v any, s *shape, at place) any {
+// read returns v in the form that kubelet wants, or nil if it sets nothing or is refused.
+func (p *parser) read(v any, s *shape, at location) any {
 	switch {
 	case v == nil:
 		p.report(at, nullValue())
@@ -75,14 +75,14 @@ func (p *parser) read(v any, s *shape, at place) any {
 }
 
 func nullValue() finding {
-	return warn(CodeNoEffect, "null sets nothing, and kubectl apply drops it").hinting("remove the field, or give it a value")
+	return warn(CodeNoEffect, "null sets nothing, and kubectl apply drops it").withHint("remove the field, or give it a value")
 }
 
 // emptyIsValue picks the one field where "" says something that its absence
 // does not: an empty resolvConf gives pods no resolver of the node's.
-func emptyIsValue(at place) bool { return at.field == "resolvConf" }
+func emptyIsValue(at location) bool { return at.field == "resolvConf" }
 
-func (p *parser) readMap(v any, s *shape, at place) any {
+func (p *parser) readMap(v any, s *shape, at location) any {
 	given, ok := v.(object)
 	if !ok {
 		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)))
@@ -95,7 +95,7 @@ func (p *parser) readMap(v any, s *shape, at place) any {
 			continue
 		}
 		if first, twice := spelling[name]; twice {
-			p.report(at.key(name), refuse(CodeDuplicateKey, "is given twice, as %s and as %s", first, key).hinting("remove one of the two"))
+			p.report(at.key(name), refuse(CodeDuplicateKey, "is given twice, as %s and as %s", first, key).withHint("remove one of the two"))
 			continue
 		}
 		spelling[name] = key
@@ -109,8 +109,8 @@ func (p *parser) readMap(v any, s *shape, at place) any {
 	return fields
 }
 
-// name gives the proper spelling of a key, and whether to read its value.
-func (p *parser) name(key string, s *shape, parent place) (string, bool) {
+// name returns the proper spelling of a key, and whether to read its value.
+func (p *parser) name(key string, s *shape, parent location) (string, bool) {
 	at := parent.key(key)
 	if key == "" || !printable(key) {
 		return "", p.report(at, refuse(CodeUnknownField, "a key must be printable text"))
@@ -126,16 +126,16 @@ func (p *parser) name(key string, s *shape, parent place) (string, bool) {
 		return key, true
 	}
 	if i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, key) }); i >= 0 {
-		return known[i], p.report(at, warn(CodeWrongCase, "is read as %s", known[i]).hinting("kubelet itself minds the letter case"))
+		return known[i], p.report(at, warn(CodeWrongCase, "is read as %s", known[i]).withHint("kubelet itself minds the letter case"))
 	}
 	if hint := misplaced(key, parent); hint != "" {
-		return "", p.report(at, refuse(CodeMisplacedField, "does nothing here").hinting("%s", hint))
+		return "", p.report(at, refuse(CodeMisplacedField, "does nothing here").withHint("%s", hint))
 	}
 	if s.kind == structKind {
 		return key, p.report(at, p.unknownField(key, known, parent))
 	}
 	if known != nil {
-		return "", p.report(at, refuse(CodeUnknownField, "kubelet knows no such key").hinting("%s", choices(key, known)))
+		return "", p.report(at, refuse(CodeUnknownField, "kubelet knows no such key").withHint("%s", choices(key, known)))
 	}
 	if check := keyChecks[parent.field]; check != nil {
 		return key, p.report(at, check(key))
@@ -143,8 +143,8 @@ func (p *parser) name(key string, s *shape, parent place) (string, bool) {
 	return key, true
 }
 
-// misplaced says where a key belongs that is indented too far or too little, or "".
-func misplaced(key string, parent place) string {
+// misplaced says where a key belongs that is nested at the wrong level, or returns "".
+func misplaced(key string, parent location) string {
 	for _, name := range []string{keyLogLevel, keyAutoSizing, keyTLSProfile, "machineConfigPoolSelector", keyKubeletConfig} {
 		if strings.EqualFold(key, name) {
 			return "it belongs at spec." + name
@@ -163,10 +163,10 @@ func misplaced(key string, parent place) string {
 	return ""
 }
 
-func (p *parser) unknownField(key string, known []string, parent place) finding {
+func (p *parser) unknownField(key string, known []string, parent location) finding {
 	likely := Nearest(key, known)
 	if parent.field == "" {
-		if field := otherName(key); field != "" {
+		if field := aliasedField(key); field != "" {
 			likely = field
 		}
 	}
@@ -174,17 +174,17 @@ func (p *parser) unknownField(key string, known []string, parent place) finding 
 	case p.AllowUnknownFields && likely == "":
 		return finding{}
 	case p.AllowUnknownFields:
-		return warn(CodeUnknownField, "unknown field, passed on unchecked").suggesting(likely)
+		return warn(CodeUnknownField, "unknown field, passed on unchecked").withSuggestion(likely)
 	case strings.Contains(likely, "."):
-		return refuse(CodeUnknownField, "unknown field").hinting("did you mean %s, as nested maps?", likely)
+		return refuse(CodeUnknownField, "unknown field").withHint("did you mean %s, as nested maps?", likely)
 	case likely != "":
-		return refuse(CodeUnknownField, "unknown field").suggesting(likely)
+		return refuse(CodeUnknownField, "unknown field").withSuggestion(likely)
 	}
-	return refuse(CodeUnknownField, "unknown field").hinting(`if a newer kubelet has it, set the annotation %s: "true"`, api.AnnotationAllowUnknownFields)
+	return refuse(CodeUnknownField, "unknown field").withHint(`if a newer kubelet has it, set the annotation %s: "true"`, api.AnnotationAllowUnknownFields)
 }
 
-// otherName gives the field that a flag's name, a dotted path or a nested field's name stands for.
-func otherName(key string) string {
+// aliasedField returns the field that a flag's name, a dotted path or a nested field's name stands for.
+func aliasedField(key string) string {
 	if field, isFlag := flagFields[strings.TrimLeft(key, "-")]; isFlag {
 		return field
 	}
@@ -202,8 +202,8 @@ func choices(word string, allowed []string) string {
 	return "use one of " + strings.Join(allowed, ", ")
 }
 
-// readList gives nil if any item is refused: a list replaces as a whole.
-func (p *parser) readList(v any, s *shape, at place) any {
+// readList returns nil if any item is refused: a list replaces as a whole.
+func (p *parser) readList(v any, s *shape, at location) any {
 	given, ok := v.([]any)
 	if !ok {
 		p.report(at, refuse(CodeNotAList, "%s stands where a list belongs", describe(v)))
@@ -218,7 +218,7 @@ func (p *parser) readList(v any, s *shape, at place) any {
 			value = p.read(item, s.element, at.index(i))
 		}
 		if value == nil && !p.problems[itemBefore:].HasErrors() {
-			p.report(at.index(i), refuse(CodeMissingField, "the item is empty").hinting("remove it"))
+			p.report(at.index(i), refuse(CodeMissingField, "the item is empty").withHint("remove it"))
 		}
 		items = append(items, value)
 	}
@@ -232,7 +232,7 @@ func (p *parser) readList(v any, s *shape, at place) any {
 var unknownMap = &shape{kind: mapKind}
 
 // readUnknown keeps a newer kubelet's field as it is written.
-func (p *parser) readUnknown(v any, at place) any {
+func (p *parser) readUnknown(v any, at location) any {
 	if _, isMap := v.(object); isMap {
 		return p.readMap(v, unknownMap, at)
 	}

@@ -2,22 +2,22 @@ package kubeletconfig
 
 import "slices"
 
-// nodeSpecific are the fields that installers set in a node's own config, so
+// nodeSpecific are the fields that installers set in a node's base config, so
 // that kubelet's default says nothing about them.
 var nodeSpecific = []string{
 	"systemReserved", "kubeReserved", "evictionHard", "systemReservedCgroup", "kubeReservedCgroup",
 	"enforceNodeAllocatable", "cgroupRoot", "tlsCertFile", "tlsPrivateKeyFile", "tlsMinVersion", "featureGates",
 }
 
-// Check applies kubelet's rules between fields. It does not know the nodes' own
-// configs: a rule that hangs on a field which those commonly set is left to each
+// Check applies kubelet's rules between fields. It does not know the nodes' base configs.
+// A rule that depends on a field which those commonly set is left to each
 // node's [Preflight], and any other field counts with kubelet's default.
 func (m Merged) Check() Problems { return m.CheckOver(Layer{}) }
 
-// CheckOver is [Merged.Check] where a part of the nodes' own configs is known.
+// CheckOver is [Merged.Check] where a part of the nodes' base configs is known.
 func (m Merged) CheckOver(own Layer) Problems {
 	top := m.layer()
-	if top.sets("reservedSystemCPUs") { // [Lay] clears what cannot stand with it
+	if top.sets("reservedSystemCPUs") { // [Lay] clears what conflicts with it
 		own = own.Without(func(s Setting) bool {
 			return underAny(s.Path, "systemReservedCgroup", "kubeReservedCgroup", "enforceNodeAllocatable")
 		})
@@ -28,25 +28,25 @@ func (m Merged) CheckOver(own Layer) Problems {
 		return Problems{refuse(CodeInvalidValue, "%v", err).at("", configPath)}
 	}
 	var problems Problems
-	for _, b := range (subject{config.typed, Facts{}, newestMinor}).judge() {
-		if p, found := top.blame(b); found && !slices.ContainsFunc(b.fields, whole.leavesOpen) {
+	for _, b := range (ruleInput{config.typed, Facts{}, newestMinor}).applyRules() {
+		if p, found := top.blame(b); found && !slices.ContainsFunc(b.fields, whole.isUndetermined) {
 			problems = append(problems, p)
 		}
 	}
 	return problems
 }
 
-// leavesOpen reports whether the field's value on a node cannot be told from the
+// isUndetermined reports whether the field's value on a node cannot be told from the
 // layer. That includes one which was refused: to count it as absent would add a
 // false problem to the true one.
-func (l Layer) leavesOpen(field string) bool {
+func (l Layer) isUndetermined(field string) bool {
 	overlaps := func(refused string) bool { return under(field, refused) || under(refused, field) }
 	return slices.ContainsFunc(l.refused, overlaps) || (!l.sets(field) && underAny(field, nodeSpecific...))
 }
 
-// blame puts a breach at the first of its fields that the layer sets, and names
+// blame puts a violation at the first of its fields that the layer sets, and names
 // the other resources that take part.
-func (l Layer) blame(b breach) (Problem, bool) {
+func (l Layer) blame(b violation) (Problem, bool) {
 	var involved []Setting
 	for _, field := range b.fields {
 		if s, found := l.first(func(s Setting) bool { return s.Under(field) }); found {

@@ -23,7 +23,7 @@ type Facts struct {
 	// NUMAMemoryBytes is the memory of each NUMA node.
 	NUMAMemoryBytes   map[int]int64
 	MaxPIDs, FreePIDs int64
-	// NodeFS holds kubelet's root folder, and ImageFS the runtime's images.
+	// NodeFS holds kubelet's root directory, and ImageFS the runtime's images.
 	NodeFS, ImageFS Filesystem
 	// Sysctls holds [KernelSysctls] as they are, and BootSysctls as the next
 	// boot will leave them.
@@ -32,12 +32,12 @@ type Facts struct {
 	PodCIDRs             []string
 	// MissingPaths are those of [Overlay.Paths] that do not exist.
 	MissingPaths []string
-	// Running is the config in force, if that is not the node's own.
+	// Running is the config in force, if that is not the node's base config.
 	Running Config
 }
 
 // Preflight checks an overlay against kubelet's rules and the node. It reports
-// only what the revision brings about: a fault that the node's own config
+// only what the revision brings about: a fault that the node's base config
 // shares must not block the change that may be its cure, nor a revert.
 func Preflight(o Overlay, f Facts) Problems {
 	var problems Problems
@@ -46,10 +46,10 @@ func Preflight(o Overlay, f Facts) Problems {
 			problems = append(problems, found.at("", l.path()))
 		}
 	}
-	inherited := subject{o.Own.Typed(), f, o.minor}.judge()
-	// Nor is a threshold news that the disk has crossed under an earlier revision.
-	subject{f.Running.Typed(), f, o.minor}.pressureRules(&inherited)
-	for _, b := range (subject{o.Effective.Typed(), f, o.minor}).judge() {
+	inherited := ruleInput{o.Own.Typed(), f, o.minor}.applyRules()
+	// A threshold that was already crossed under the running revision is not this one's fault either.
+	ruleInput{f.Running.Typed(), f, o.minor}.pressureRules(&inherited)
+	for _, b := range (ruleInput{o.Effective.Typed(), f, o.minor}).applyRules() {
 		if !slices.ContainsFunc(inherited, b.noWorseThan) {
 			problems = append(problems, b.at("", o.culprit(b)))
 		}
@@ -59,7 +59,7 @@ func Preflight(o Overlay, f Facts) Problems {
 
 func (o Overlay) checkField(l leaf, f Facts) finding {
 	if since := introduced[l.keys[0]]; o.minor < since {
-		return refuse(CodeKubeletTooOld, "kubelet 1.%d would ignore it", o.minor).hinting("it needs 1.%d", since)
+		return refuse(CodeKubeletTooOld, "kubelet 1.%d would ignore it", o.minor).withHint("it needs 1.%d", since)
 	}
 	if schema().at(l.keys...) == nil && o.minor < newestMinor {
 		return warn(CodeKubeletTooOld, "kubelet 1.%d is not known to have it", o.minor)
@@ -70,7 +70,7 @@ func (o Overlay) checkField(l leaf, f Facts) finding {
 	return finding{}
 }
 
-func (o Overlay) culprit(b breach) string {
+func (o Overlay) culprit(b violation) string {
 	for _, field := range b.fields {
 		if slices.ContainsFunc(o.Fields, func(path string) bool { return under(path, field) }) {
 			return field
@@ -79,7 +79,7 @@ func (o Overlay) culprit(b breach) string {
 	return b.fields[0]
 }
 
-func (s subject) capacityRules(v *verdict) {
+func (s ruleInput) capacityRules(v *violations) {
 	for _, r := range resources {
 		capacity, reserved := r.capacity(s.facts), s.reserved(r)
 		listed := r.name == cpuResource.name && s.ReservedSystemCPUs != ""
@@ -97,7 +97,7 @@ func (s subject) capacityRules(v *verdict) {
 	}
 }
 
-func (s subject) topologyRules(v *verdict) {
+func (s ruleInput) topologyRules(v *violations) {
 	online := s.facts.OnlineCPUs
 	if cpus, _ := cpuList(s.ReservedSystemCPUs); !online.IsEmpty() && !cpus.IsSubsetOf(online) {
 		v.add(refuse(CodeHostMismatch, "the node lacks CPUs %s: its online CPUs are %s", cpus.Difference(online), online), "reservedSystemCPUs")
@@ -116,14 +116,14 @@ func (s subject) topologyRules(v *verdict) {
 	}
 }
 
-func (s subject) kernelRules(v *verdict) {
+func (s ruleInput) kernelRules(v *violations) {
 	if s.ProtectKernelDefaults {
 		for _, name := range KernelSysctls() {
 			want := kernelDefaults[name]
 			if now, known := s.facts.Sysctls[name]; known && now != want {
-				v.add(refuse(CodeHostMismatch, "%s is %s, and kubelet insists on %s", name, now, want).hinting("set it, also in /etc/sysctl.d"), "protectKernelDefaults")
+				v.add(refuse(CodeHostMismatch, "%s is %s, and kubelet insists on %s", name, now, want).withHint("set it, also in /etc/sysctl.d"), "protectKernelDefaults")
 			} else if next, known := s.facts.BootSysctls[name]; known && next != want {
-				v.add(refuse(CodeHostMismatch, "%s will be %s after the next boot, and kubelet insists on %s", name, next, want).hinting("set it in /etc/sysctl.d"), "protectKernelDefaults")
+				v.add(refuse(CodeHostMismatch, "%s will be %s after the next boot, and kubelet insists on %s", name, next, want).withHint("set it in /etc/sysctl.d"), "protectKernelDefaults")
 			}
 		}
 	}
@@ -143,9 +143,9 @@ func (s subject) kernelRules(v *verdict) {
 	}
 }
 
-// pressureRules refuse a threshold that is already crossed: kubelet would start
-// well, and then evict pods.
-func (s subject) pressureRules(v *verdict) {
+// pressureRules refuse a threshold that is already crossed: kubelet would start normally,
+// and then evict pods.
+func (s ruleInput) pressureRules(v *violations) {
 	f := s.facts
 	for _, signal := range []struct {
 		name           string
@@ -163,7 +163,7 @@ func (s subject) pressureRules(v *verdict) {
 			if limit := threshold(value, signal.capacity); signal.capacity > 0 && signal.free > 0 && signal.free < limit {
 				found := refuse(CodeThresholdCrossed, "the threshold of %s is already crossed: %s of %s is free, so kubelet would evict pods",
 					value, signal.show(signal.free), signal.show(signal.capacity))
-				*v = append(*v, breach{finding: found, fields: []string{field + "." + signal.name}, degree: limit})
+				*v = append(*v, violation{finding: found, fields: []string{field + "." + signal.name}, degree: limit})
 			}
 		}
 		check("evictionHard", s.EvictionHard[signal.name])
@@ -171,7 +171,7 @@ func (s subject) pressureRules(v *verdict) {
 	}
 }
 
-func (s subject) podRangeRules(v *verdict) {
+func (s ruleInput) podRangeRules(v *violations) {
 	const (
 		notForPods = 3  // the network's address, the gateway's and the broadcast
 		plentyBits = 20 // more addresses than any node has pods
@@ -190,7 +190,7 @@ func (s subject) podRangeRules(v *verdict) {
 
 // gateRules refuse a field whose feature gate is off. Each gate has the last
 // release in which it is known to be off by default; later ones judge for themselves.
-func (s subject) gateRules(v *verdict) {
+func (s ruleInput) gateRules(v *violations) {
 	const defaultQuotaPeriod = 100 * time.Millisecond
 	for _, g := range []struct {
 		field, gate string

@@ -43,12 +43,12 @@ func TestPreflightRefusesWithTheNumbers(t *testing.T) {
 
 		`cpuCFSQuotaPeriod: 10ms, featureGates: {CustomCPUCFSQuotaPeriod: true}`: "",
 	} {
-		t.Run(fields, func(t *testing.T) { expect(t, Preflight(lay(t, inConfig(fields), rhcos()), machine), want) })
+		t.Run(fields, func(t *testing.T) { expect(t, Preflight(overlayOn(t, inConfig(fields), rhcos()), machine), want) })
 	}
 }
 
 func TestProtectedKernelDefaultsMustHoldNowAndAfterABoot(t *testing.T) {
-	o := lay(t, inConfig(`protectKernelDefaults: true`), rhcos())
+	o := overlayOn(t, inConfig(`protectKernelDefaults: true`), rhcos())
 	f := Facts{Sysctls: kernelDefaults, BootSysctls: kernelDefaults}
 	expect(t, Preflight(o, f))
 	f.BootSysctls = map[string]string{"kernel.panic": "0"}
@@ -58,7 +58,7 @@ func TestProtectedKernelDefaultsMustHoldNowAndAfterABoot(t *testing.T) {
 }
 
 func TestPreflightKnowsTheNodesSwapCgroupsAndFiles(t *testing.T) {
-	o := lay(t, inConfig(`failSwapOn: true, failCgroupV1: true, resolvConf: /a, imageServiceEndpoint: "unix:///b"`), nodeWith(`failSwapOn: false`))
+	o := overlayOn(t, inConfig(`failSwapOn: true, failCgroupV1: true, resolvConf: /a, imageServiceEndpoint: "unix:///b"`), nodeWith(`failSwapOn: false`))
 	if got := o.Paths(); !slices.Equal(got, []string{"/b", "/a"}) {
 		t.Errorf("got paths %q", got)
 	}
@@ -66,7 +66,7 @@ func TestPreflightKnowsTheNodesSwapCgroupsAndFiles(t *testing.T) {
 		"error: imageServiceEndpoint: /b does not exist", "error: swap is on", "error: cgroup v1")
 }
 
-func TestAFaultOfTheNodesOwnIsNotTheRevisions(t *testing.T) {
+func TestAFaultOfTheBaseConfigIsNotBlamedOnTheRevision(t *testing.T) {
 	full := machine
 	full.SwapOn, full.NodeFS.FreeBytes = true, gibibyte
 	for fields, want := range map[string]string{
@@ -75,14 +75,14 @@ func TestAFaultOfTheNodesOwnIsNotTheRevisions(t *testing.T) {
 		`evictionHard: {nodefs.available: 5%}`:  "",
 		`evictionHard: {nodefs.available: 20%}`: "error: already crossed",
 	} {
-		expect(t, Preflight(lay(t, inConfig(fields), rhcos()), full), want)
+		expect(t, Preflight(overlayOn(t, inConfig(fields), rhcos()), full), want)
 	}
 }
 
 func TestAnOlderKubeletHasItsOwnDefaultsAndFields(t *testing.T) {
 	own := rhcos()
 	own.Version = "Kubernetes v1.25.4+77bec7a\n"
-	o := lay(t, inConfig(`kubeAPIQPS: 50, podLogsDir: /var/log/pods, evictionHard: {memory.available: 100Mi}`), own)
+	o := overlayOn(t, inConfig(`kubeAPIQPS: 50, podLogsDir: /var/log/pods, evictionHard: {memory.available: 100Mi}`), own)
 	if got := showChanges(Diff(o.Own, o.Effective)); got != "kubeAPIQPS:5>50 podLogsDir:>/var/log/pods" {
 		t.Errorf("got %s", got)
 	}
@@ -103,7 +103,7 @@ func TestOnlySomeChangesDisturbPods(t *testing.T) {
 			Drain: []string{"cpuManagerPolicy", "reservedSystemCPUs"}, Checkpoints: []string{"cpu_manager_state"},
 		},
 	} {
-		o := lay(t, inConfig(fields), rhcos())
+		o := overlayOn(t, inConfig(fields), rhcos())
 		if d := cmp.Diff(want, ImpactOf(Diff(o.Own, o.Effective))) + cmp.Diff(want, ImpactOf(Diff(o.Effective, o.Own))); d != "" {
 			t.Errorf("%s:\n%s", fields, d)
 		}
@@ -125,7 +125,7 @@ func TestPodsAreDisplacedOnlyWhenTheyNoLongerFit(t *testing.T) {
 		`evictionHard: {memory.available: 20Gi}`: "pods request 16Gi of memory, and 12Gi will be allocatable",
 		`allowedUnsafeSysctls: []`:               "a pod sets the sysctl kernel/msgmax, which will not be allowed",
 	} {
-		o := lay(t, inConfig(fields), own)
+		o := overlayOn(t, inConfig(fields), own)
 		if got := strings.Join(Displaces(o.Own, o.Effective, machine, pods), "; "); got != want {
 			t.Errorf("%s: got %q, want %q", fields, got, want)
 		}
@@ -137,9 +137,9 @@ func TestPodsAreDisplacedOnlyWhenTheyNoLongerFit(t *testing.T) {
 
 func TestAThresholdCrossedUnderTheRunningRevisionBlocksOnlyAStricterOne(t *testing.T) {
 	f := machine // 30% of its disk is free
-	f.Running = lay(t, inConfig(`evictionHard: {nodefs.available: 40%}`), rhcos()).Effective
+	f.Running = overlayOn(t, inConfig(`evictionHard: {nodefs.available: 40%}`), rhcos()).Effective
 	for value, want := range map[string]string{"40%": "", "35%": "", "45%": "error: already crossed"} {
-		expect(t, Preflight(lay(t, inConfig(`maxPods: 9, evictionHard: {nodefs.available: `+value+`}`), rhcos()), f), want)
+		expect(t, Preflight(overlayOn(t, inConfig(`maxPods: 9, evictionHard: {nodefs.available: `+value+`}`), rhcos()), f), want)
 	}
 }
 
@@ -153,7 +153,7 @@ func TestUnderTheStaticPolicyAnotherReservedCPUNeedsADrain(t *testing.T) {
 		{`cpuManagerPolicy: static, reservedSystemCPUs: "0"`, "2", false},
 		{`cpuManagerPolicy: none`, "2", false},
 	} {
-		o := lay(t, inConfig(`systemReserved: {cpu: `+c.cpu+`}`), nodeWith(c.own, "--system-reserved=cpu=500m"))
+		o := overlayOn(t, inConfig(`systemReserved: {cpu: `+c.cpu+`}`), nodeWith(c.own, "--system-reserved=cpu=500m"))
 		impact := ImpactBetween(o.Own, o.Effective)
 		if (impact.Drain != nil) != c.drain || slices.Contains(impact.Checkpoints, cpuCheckpoint) != c.drain {
 			t.Errorf("%s, from 500m to %s: got %+v", c.own, c.cpu, impact)

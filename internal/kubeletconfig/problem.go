@@ -29,7 +29,7 @@ type Problem struct {
 	Code Code   `json:"code"`
 }
 
-// String gives "path: message; hint". The caller knows the file and the line.
+// String returns "path: message; hint". The caller knows the file and the line.
 func (p Problem) String() string {
 	s := p.Message
 	if p.Path != "" {
@@ -49,10 +49,10 @@ func (ps Problems) HasErrors() bool {
 	return slices.ContainsFunc(ps, func(p Problem) bool { return p.Severity == Error })
 }
 
-// Errors gives the problems that refuse the config.
+// Errors returns the problems that refuse the config.
 func (ps Problems) Errors() Problems { return ps.only(Error) }
 
-// Warnings gives the problems that do not.
+// Warnings returns the problems that do not.
 func (ps Problems) Warnings() Problems { return ps.only(Warning) }
 
 func (ps Problems) only(s Severity) Problems {
@@ -91,7 +91,7 @@ func (ps Problems) Err() error {
 }
 
 // finding is a problem that does not know its place yet. The zero finding
-// means that all is well.
+// means that nothing is wrong.
 type finding struct {
 	severity      Severity
 	code          Code
@@ -106,17 +106,17 @@ func warn(code Code, format string, args ...any) finding {
 	return finding{severity: Warning, code: code, message: fmt.Sprintf(format, args...)}
 }
 
-func (f finding) hinting(format string, args ...any) finding {
+func (f finding) withHint(format string, args ...any) finding {
 	f.hint = fmt.Sprintf(format, args...)
 	return f
 }
 
-// suggesting hints at the likely value, if there is one.
-func (f finding) suggesting(likely string) finding {
+// withSuggestion hints at the likely value, if there is one.
+func (f finding) withSuggestion(likely string) finding {
 	if likely == "" {
 		return f
 	}
-	return f.hinting("did you mean %q?", likely)
+	return f.withHint("did you mean %q?", likely)
 }
 
 func (f finding) at(source, path string) Problem {

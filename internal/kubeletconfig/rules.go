@@ -8,37 +8,37 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// subject is a defaulted config, and what is known of the node that would run it.
-type subject struct {
+// ruleInput is a defaulted config, and what is known of the node that would run it.
+type ruleInput struct {
 	*kubeletv1beta1.KubeletConfiguration
 	facts Facts
 	minor int
 }
 
-// breach is a broken rule, with the fields that take part, the likeliest culprit first.
-type breach struct {
+// violation is a broken rule, with the fields that take part, the likeliest culprit first.
+type violation struct {
 	finding
 	fields []string
 	// degree, if not 0, says how badly the rule is broken.
 	degree int64
 }
 
-// noWorseThan reports whether b is the other breach again, or a milder case of it.
-func (b breach) noWorseThan(other breach) bool {
+// noWorseThan reports whether b is the other violation again, or a milder case of it.
+func (b violation) noWorseThan(other violation) bool {
 	return b.finding == other.finding || (b.degree != 0 && b.degree <= other.degree && slices.Equal(b.fields, other.fields))
 }
 
-// verdict collects what the rules find.
-type verdict []breach
+// violations collects what the rules find.
+type violations []violation
 
-func (v *verdict) add(f finding, fields ...string) {
-	*v = append(*v, breach{finding: f, fields: fields})
+func (v *violations) add(f finding, fields ...string) {
+	*v = append(*v, violation{finding: f, fields: fields})
 }
 
-// judge applies kubelet's rules between fields, and those that need the node's facts.
-func (s subject) judge() verdict {
-	var v verdict
-	for _, rule := range []func(*verdict){
+// applyRules applies kubelet's rules between fields, and those that need the node's facts.
+func (s ruleInput) applyRules() violations {
+	var v violations
+	for _, rule := range []func(*violations){
 		s.imageRules, s.evictionRules, s.shutdownRules, s.enforcementRules, s.cgroupRules, s.cpuRules, s.memoryRules,
 		s.serverRules, s.loggingRules, s.taintRules,
 		s.capacityRules, s.topologyRules, s.kernelRules, s.pressureRules, s.podRangeRules, s.gateRules,
@@ -50,17 +50,17 @@ func (s subject) judge() verdict {
 
 const setBoth = "set both: one that is not set counts with kubelet's default"
 
-func (s subject) imageRules(v *verdict) {
+func (s ruleInput) imageRules(v *violations) {
 	if low, high := ptr.Deref(s.ImageGCLowThresholdPercent, 0), ptr.Deref(s.ImageGCHighThresholdPercent, 0); low >= high {
-		v.add(refuse(CodeInconsistentFields, "imageGCLowThresholdPercent (%d) must be below imageGCHighThresholdPercent (%d)", low, high).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "imageGCLowThresholdPercent (%d) must be below imageGCHighThresholdPercent (%d)", low, high).withHint(setBoth),
 			"imageGCLowThresholdPercent", "imageGCHighThresholdPercent")
 	}
 	if least, most := s.ImageMinimumGCAge.Duration, s.ImageMaximumGCAge.Duration; most > 0 && most <= least {
-		v.add(refuse(CodeInconsistentFields, "imageMaximumGCAge (%s) must be above imageMinimumGCAge (%s)", most, least).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "imageMaximumGCAge (%s) must be above imageMinimumGCAge (%s)", most, least).withHint(setBoth),
 			"imageMaximumGCAge", "imageMinimumGCAge")
 	}
 	if pulls := ptr.Deref(s.MaxParallelImagePulls, 1); pulls > 1 && ptr.Deref(s.SerializeImagePulls, false) {
-		v.add(refuse(CodeInconsistentFields, "maxParallelImagePulls is %d, but serializeImagePulls is true", pulls).hinting("set serializeImagePulls: false"),
+		v.add(refuse(CodeInconsistentFields, "maxParallelImagePulls is %d, but serializeImagePulls is true", pulls).withHint("set serializeImagePulls: false"),
 			"maxParallelImagePulls", "serializeImagePulls")
 	}
 	if len(s.PreloadedImagesVerificationAllowlist) > 0 && s.ImagePullCredentialsVerificationPolicy != kubeletv1beta1.NeverVerifyAllowlistedImages {
@@ -69,28 +69,28 @@ func (s subject) imageRules(v *verdict) {
 	}
 }
 
-func (s subject) evictionRules(v *verdict) {
+func (s ruleInput) evictionRules(v *violations) {
 	for _, signal := range sortedKeys(s.EvictionSoft) {
 		if _, graced := s.EvictionSoftGracePeriod[signal]; !graced && !thresholdOff(s.EvictionSoft[signal]) {
-			v.add(refuse(CodeInconsistentFields, "the soft threshold of %s has no grace period", signal).hinting("add %s to evictionSoftGracePeriod", signal),
+			v.add(refuse(CodeInconsistentFields, "the soft threshold of %s has no grace period", signal).withHint("add %s to evictionSoftGracePeriod", signal),
 				"evictionSoft."+signal, "evictionSoftGracePeriod."+signal)
 		}
 	}
 }
 
-func (s subject) shutdownRules(v *verdict) {
+func (s ruleInput) shutdownRules(v *violations) {
 	whole, critical := s.ShutdownGracePeriod.Duration, s.ShutdownGracePeriodCriticalPods.Duration
 	if critical > whole {
-		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodCriticalPods (%s) must fit in shutdownGracePeriod (%s)", critical, whole).hinting(setBoth),
+		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodCriticalPods (%s) must fit in shutdownGracePeriod (%s)", critical, whole).withHint(setBoth),
 			"shutdownGracePeriodCriticalPods", "shutdownGracePeriod")
 	}
 	if len(s.ShutdownGracePeriodByPodPriority) > 0 && whole > 0 {
-		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodByPodPriority cannot stand with shutdownGracePeriod").hinting("remove one of the two"),
+		v.add(refuse(CodeInconsistentFields, "shutdownGracePeriodByPodPriority cannot stand with shutdownGracePeriod").withHint("remove one of the two"),
 			"shutdownGracePeriodByPodPriority", "shutdownGracePeriod")
 	}
 }
 
-func (s subject) enforcementRules(v *verdict) {
+func (s ruleInput) enforcementRules(v *violations) {
 	const field = "enforceNodeAllocatable"
 	enforced := s.EnforceNodeAllocatable
 	for i, entry := range enforced {
@@ -111,13 +111,13 @@ func (s subject) enforcementRules(v *verdict) {
 		}
 	}
 	if len(enforced) > 0 && !slices.Contains(enforced, "none") && !ptr.Deref(s.CgroupsPerQOS, true) {
-		v.add(refuse(CodeInconsistentFields, "enforceNodeAllocatable needs cgroupsPerQOS").hinting("set enforceNodeAllocatable: []"), "cgroupsPerQOS", field)
+		v.add(refuse(CodeInconsistentFields, "enforceNodeAllocatable needs cgroupsPerQOS").withHint("set enforceNodeAllocatable: []"), "cgroupsPerQOS", field)
 	}
 }
 
-func (s subject) cgroupRules(v *verdict) {
+func (s ruleInput) cgroupRules(v *violations) {
 	if s.SystemCgroups != "" && s.CgroupRoot == "" {
-		v.add(refuse(CodeInconsistentFields, "systemCgroups needs cgroupRoot").hinting("set cgroupRoot: /"), "systemCgroups", "cgroupRoot")
+		v.add(refuse(CodeInconsistentFields, "systemCgroups needs cgroupRoot").withHint("set cgroupRoot: /"), "systemCgroups", "cgroupRoot")
 	}
 	if s.ReservedSystemCPUs == "" {
 		return
@@ -130,17 +130,17 @@ func (s subject) cgroupRules(v *verdict) {
 	}
 }
 
-func (s subject) cpuRules(v *verdict) {
+func (s ruleInput) cpuRules(v *violations) {
 	if s.CPUManagerPolicy == "static" && s.reserved(cpuResource) == 0 {
-		v.add(refuse(CodeInconsistentFields, "the static CPU policy needs a CPU reservation").hinting("set reservedSystemCPUs or systemReserved.cpu"),
+		v.add(refuse(CodeInconsistentFields, "the static CPU policy needs a CPU reservation").withHint("set reservedSystemCPUs or systemReserved.cpu"),
 			append([]string{"cpuManagerPolicy"}, cpuResource.fields()...)...)
 	}
 	if s.CPUManagerPolicy == "none" && len(s.CPUManagerPolicyOptions) > 0 {
-		v.add(refuse(CodeInconsistentFields, "the CPU policy none takes no options").hinting("set cpuManagerPolicy: static"), "cpuManagerPolicyOptions", "cpuManagerPolicy")
+		v.add(refuse(CodeInconsistentFields, "the CPU policy none takes no options").withHint("set cpuManagerPolicy: static"), "cpuManagerPolicyOptions", "cpuManagerPolicy")
 	}
 }
 
-func (s subject) memoryRules(v *verdict) {
+func (s ruleInput) memoryRules(v *violations) {
 	const field = "reservedMemory"
 	var sum int64
 	for i, r := range s.ReservedMemory {
@@ -162,14 +162,14 @@ func (s subject) memoryRules(v *verdict) {
 	_, relative := percentage(s.EvictionHard[memoryResource.signal])
 	switch want := s.reserved(memoryResource); {
 	case sum == 0:
-		v.add(refuse(CodeInconsistentFields, "the Static memory policy needs reservedMemory").hinting(howMuch), "memoryManagerPolicy", field)
+		v.add(refuse(CodeInconsistentFields, "the Static memory policy needs reservedMemory").withHint(howMuch), "memoryManagerPolicy", field)
 	case sum != want && (!relative || s.facts.MemoryBytes > 0):
-		v.add(refuse(CodeInconsistentFields, "reservedMemory adds up to %s, but must be %s", showExactBytes(sum), showExactBytes(want)).hinting(howMuch),
+		v.add(refuse(CodeInconsistentFields, "reservedMemory adds up to %s, but must be %s", showExactBytes(sum), showExactBytes(want)).withHint(howMuch),
 			append([]string{field}, memoryResource.fields()...)...)
 	}
 }
 
-func (s subject) serverRules(v *verdict) {
+func (s ruleInput) serverRules(v *violations) {
 	if (s.TLSCertFile == "") != (s.TLSPrivateKeyFile == "") {
 		v.add(refuse(CodeInconsistentFields, "tlsCertFile and tlsPrivateKeyFile go together"), "tlsCertFile", "tlsPrivateKeyFile")
 	}
@@ -178,7 +178,7 @@ func (s subject) serverRules(v *verdict) {
 		return strings.HasPrefix(name, "TLS_ECDHE_") && strings.HasSuffix(name, "_AES_128_GCM_SHA256")
 	}
 	if len(s.TLSCipherSuites) > 0 && s.TLSMinVersion != tls13 && !slices.ContainsFunc(s.TLSCipherSuites, forHTTP2) {
-		v.add(refuse(CodeInconsistentFields, "below TLS 1.3, kubelet needs a cipher that HTTP/2 demands").hinting("add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
+		v.add(refuse(CodeInconsistentFields, "below TLS 1.3, kubelet needs a cipher that HTTP/2 demands").withHint("add TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"),
 			"tlsCipherSuites", "tlsMinVersion")
 	}
 	healthzPort := ptr.Deref(s.HealthzPort, 0)
@@ -190,7 +190,7 @@ func (s subject) serverRules(v *verdict) {
 	}
 }
 
-func (s subject) loggingRules(v *verdict) {
+func (s ruleInput) loggingRules(v *violations) {
 	if len(s.Logging.VModule) > 0 && s.Logging.Format != "text" {
 		v.add(refuse(CodeInconsistentFields, "vmodule works only with the text format"), "logging.vmodule", "logging.format")
 	}
@@ -204,7 +204,7 @@ func (s subject) loggingRules(v *verdict) {
 	}
 }
 
-func (s subject) taintRules(v *verdict) {
+func (s ruleInput) taintRules(v *violations) {
 	for _, taint := range s.RegisterWithTaints {
 		if taint.Key == "" {
 			v.add(refuse(CodeMissingField, "a taint has no key"), "registerWithTaints")

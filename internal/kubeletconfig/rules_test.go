@@ -27,7 +27,7 @@ func TestRulesBetweenFieldsHoldForTheMergedResult(t *testing.T) {
 		`readOnlyPort: 10250`:                                                         "error: both 10250",
 		`tlsCipherSuites: [AES128-SHA], tlsMinVersion: VersionTLS12`:                  "error: HTTP/2",
 
-		// Each of these depends on what installers put in a node's own config.
+		// Each of these depends on what installers put in a node's base config.
 		static:                     "",
 		`cpuManagerPolicy: static`: "",
 		`enforceNodeAllocatable: [pods, system-reserved]`: "",
@@ -39,7 +39,7 @@ func TestRulesBetweenFieldsHoldForTheMergedResult(t *testing.T) {
 	}
 }
 
-func TestOneLayerCanMendOrBreakAnother(t *testing.T) {
+func TestOneLayerCanFixOrBreakAnother(t *testing.T) {
 	low := inConfig(`imageGCLowThresholdPercent: 90`)
 	expect(t, stack(t, low, inConfig(`imageGCHighThresholdPercent: 95`)).Check())
 

@@ -8,13 +8,13 @@ import (
 )
 
 // readScalar converts a value to its field's type, and then checks it.
-func (p *parser) readScalar(given any, s *shape, at place) any {
+func (p *parser) readScalar(given any, s *shape, at location) any {
 	v, f := convert(given, s)
 	if !p.report(at, f) {
 		return nil
 	}
 	if _, wasString := given.(string); p.AppliedByMCO && s.kind == stringKind && !wasString {
-		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator takes only a string here").hinting("write %q, in quotes", v))
+		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator takes only a string here").withHint("write %q, in quotes", v))
 	}
 	if s.absent(v) && !at.inList() {
 		return p.readZero(v, s, at)
@@ -31,7 +31,7 @@ func (p *parser) readScalar(given any, s *shape, at place) any {
 // readZero handles a zero that kubelet cannot tell from an absent field. A Go
 // program writes durations and logging's fields even when it never set them, so
 // those set nothing. Any other zero is meant, and overrides the node's own value.
-func (p *parser) readZero(v any, s *shape, at place) any {
+func (p *parser) readZero(v any, s *shape, at location) any {
 	fallback := lookup(defaults(newestMinor), strings.Split(at.field, ".")...)
 	if s.kind == durationKind || under(at.field, "logging") {
 		if s.kind == durationKind && !p.generated {
@@ -50,7 +50,7 @@ func zeroDuration(fallback any) finding {
 	if fallback == nil {
 		return f
 	}
-	return f.hinting("kubelet would read it as its default, %s; for next to no time, write 1s", text(fallback))
+	return f.withHint("kubelet would read it as its default, %s; for next to no time, write 1s", text(fallback))
 }
 
 func convert(v any, s *shape) (any, finding) {
@@ -89,7 +89,7 @@ func toBool(v any) (any, finding) {
 	if word := strings.ToLower(text(v)); word == "true" || word == "false" {
 		return word == "true", quoted(v)
 	}
-	return nil, refuse(CodeWrongType, "%s is not a boolean", describe(v)).hinting("give true or false")
+	return nil, refuse(CodeWrongType, "%s is not a boolean", describe(v)).withHint("give true or false")
 }
 
 func toInteger(v any, bits int) (any, finding) {
@@ -101,7 +101,7 @@ func toInteger(v any, bits int) (any, finding) {
 	case err != nil || f != math.Trunc(f):
 		problem := refuse(CodeWrongType, "%s is not a whole number", describe(v))
 		if digits, isPercentage := strings.CutSuffix(text(v), "%"); isPercentage {
-			problem = problem.hinting("write %s, without the %%", clip(digits))
+			problem = problem.withHint("write %s, without the %%", clip(digits))
 		}
 		return nil, problem
 	case math.Abs(f) >= math.Ldexp(1, bits-1):
@@ -123,7 +123,7 @@ func quoted(v any) finding {
 	if _, isString := v.(string); !isString {
 		return finding{}
 	}
-	return warn(CodeWrongType, "%s is a string, which kubelet and OpenShift refuse here", describe(v)).hinting("remove the quotes")
+	return warn(CodeWrongType, "%s is a string, which kubelet and OpenShift refuse here", describe(v)).withHint("remove the quotes")
 }
 
 func toDuration(s string) (any, finding) {

@@ -112,7 +112,7 @@ func (s *shape) at(keys ...string) *shape {
 	return s
 }
 
-// find gives the path of the first nested field of that name, or "".
+// find returns the path of the first nested field of that name, or "".
 func (s *shape) find(name string) string {
 	for _, parent := range s.names {
 		inner := s.fields[parent]

@@ -2,7 +2,7 @@ package kubeletconfig
 
 import "fmt"
 
-// Size is what automatic sizing goes by.
+// Size is the input of automatic sizing.
 type Size struct {
 	// MemoryBytes is the kernel's MemTotal.
 	MemoryBytes int64

@@ -43,23 +43,23 @@ type Options struct {
 // ParseSpec reads a resource's spec, given as JSON, and reports every problem
 // in it. It reads kubeletConfig, logLevel, autoSizingReserved and
 // tlsSecurityProfile, and leaves other keys to the caller. The layer holds what
-// was sound; rules between fields are left to [Merged.Check].
+// was valid; rules between fields are left to [Merged.Check].
 func ParseSpec(spec []byte, o Options) (Layer, Problems) { return parse(spec, o, maxValues) }
 
 func parse(spec []byte, o Options, mostValues int) (Layer, Problems) {
 	p := &parser{Options: o}
 	fields, err := decodeObject(spec)
 	if err != nil {
-		p.report(place{path: "spec"}, refuse(CodeNotAMap, "%v", err))
+		p.report(location{path: "spec"}, refuse(CodeNotAMap, "%v", err))
 		return Layer{}, p.problems
 	}
 	if countValues(fields) > mostValues {
-		p.report(place{path: "spec"}, refuse(CodeLimitExceeded, "it holds more than the limit of %d values", mostValues))
+		p.report(location{path: "spec"}, refuse(CodeLimitExceeded, "it holds more than the limit of %d values", mostValues))
 		return Layer{}, p.problems
 	}
 	for _, key := range []string{keyLogLevel, keyAutoSizing, keyTLSProfile} {
 		if v, given := fields[key]; given && v == nil {
-			p.report(place{path: "spec." + key}, nullValue())
+			p.report(location{path: "spec." + key}, nullValue())
 		}
 	}
 	p.readKubeletConfig(fields[keyKubeletConfig])
@@ -98,12 +98,12 @@ func (p *parser) readKubeletConfig(v any) {
 		return
 	}
 	p.generated = writtenByGo(v)
-	fields, _ := p.read(v, schema(), place{path: configPath}).(object)
+	fields, _ := p.read(v, schema(), location{path: configPath}).(object)
 	delete(fields, "apiVersion")
 	delete(fields, "kind")
 	for _, field := range sortedKeys(fields) {
 		if why := p.forbidden(field); why != "" {
-			p.report(place{path: configPath + "." + field}, refuse(CodeForbiddenField, "may not be set here").hinting("%s", why))
+			p.report(location{path: configPath + "." + field}, refuse(CodeForbiddenField, "may not be set here").withHint("%s", why))
 			delete(fields, field)
 		}
 	}
@@ -125,7 +125,7 @@ func writtenByGo(v any) bool {
 	return zeros > 1
 }
 
-// forbidden gives the reason why a resource may not set a top-level field, or "".
+// forbidden returns the reason why a resource may not set a top-level field, or "".
 func (p *parser) forbidden(field string) string {
 	switch field {
 	case "cgroupDriver":
@@ -147,28 +147,28 @@ func (p *parser) forbidden(field string) string {
 	return ""
 }
 
-// readLogLevel converts nothing, nor does readAutoSizing: the API server holds
-// these two fields to their types.
+// readLogLevel and readAutoSizing convert no types, because the API server enforces the
+// types of these two fields.
 func (p *parser) readLogLevel(v any) {
 	if v == nil {
 		return
 	}
-	at := place{path: "spec." + keyLogLevel}
+	at := location{path: "spec." + keyLogLevel}
 	n, _ := v.(json.Number)
 	level, err := n.Int64()
 	if err != nil || level < 0 || level > maxLogLevel {
-		p.report(at, refuse(CodeInvalidValue, "%s is not a log level", describe(v)).hinting("give a number from 0 to %d, without quotes", maxLogLevel))
+		p.report(at, refuse(CodeInvalidValue, "%s is not a log level", describe(v)).withHint("give a number from 0 to %d, without quotes", maxLogLevel))
 		return
 	}
 	if verbosity, found := p.layer.setting(verbosityPath); found {
-		p.report(place{path: verbosity.origin}, warn(CodeOverridden, "spec.logLevel overrides it").hinting("remove one of the two"))
+		p.report(location{path: verbosity.origin}, warn(CodeOverridden, "spec.logLevel overrides it").withHint("remove one of the two"))
 		p.layer = p.layer.Without(func(s Setting) bool { return s.Path == verbosityPath })
 	}
 	p.set([]string{keyLogLevel}, number(level), at.path)
 }
 
 func (p *parser) readAutoSizing(v any) {
-	at := place{path: "spec." + keyAutoSizing}
+	at := location{path: "spec." + keyAutoSizing}
 	switch v.(type) {
 	case nil:
 	case bool:
@@ -176,9 +176,9 @@ func (p *parser) readAutoSizing(v any) {
 		reservesBoth := p.layer.sets("systemReserved.cpu") && p.layer.sets("systemReserved.memory")
 		if v == false && p.BesideMCO && !p.AppliedByMCO && !reservesBoth {
 			p.report(at, warn(CodeNoEffect, "false undoes only another LiveKubeletConfig's true, and leaves OpenShift's own sizing on").
-				hinting("to replace that, set the cpu and memory of systemReserved"))
+				withHint("to replace that, set the cpu and memory of systemReserved"))
 		}
 	default:
-		p.report(at, refuse(CodeWrongType, "%s is not a boolean", describe(v)).hinting("give true or false, without quotes"))
+		p.report(at, refuse(CodeWrongType, "%s is not a boolean", describe(v)).withHint("give true or false, without quotes"))
 	}
 }

@@ -18,10 +18,10 @@ const lastWithoutNewSysctls = 35
 
 func checkSysctl(pattern string) finding {
 	if !sysctlPattern.MatchString(pattern) {
-		return refuse(CodeInvalidValue, "%s is not a sysctl's name or pattern", describe(pattern)).hinting("write it like net.core.somaxconn or kernel.msg*, one to an item")
+		return refuse(CodeInvalidValue, "%s is not a sysctl's name or pattern", describe(pattern)).withHint("write it like net.core.somaxconn or kernel.msg*, one to an item")
 	}
 	if namespace, _, _ := sysctl.GetNamespace(pattern); namespace == sysctl.UnknownNamespace {
-		return refuse(CodeInvalidValue, "%s is not namespaced, so no pod can set it", describe(pattern)).hinting("set it on the node, in /etc/sysctl.d")
+		return refuse(CodeInvalidValue, "%s is not namespaced, so no pod can set it", describe(pattern)).withHint("set it on the node, in /etc/sysctl.d")
 	}
 	return finding{}
 }

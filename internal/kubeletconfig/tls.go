@@ -37,9 +37,9 @@ var ianaCiphers = map[string]string{
 	"DES-CBC3-SHA":                  "TLS_RSA_WITH_3DES_EDE_CBC_SHA",
 }
 
-// foreignCiphers appear in OpenShift's profiles, past or present, though Go
+// unimplementedCiphers appear in OpenShift's profiles, past or present, though Go
 // does not implement them. A profile that lists one just goes without it.
-var foreignCiphers = []string{
+var unimplementedCiphers = []string{
 	"ECDHE-ECDSA-AES256-SHA384", "ECDHE-RSA-AES256-SHA384", "AES256-SHA256",
 	"DHE-RSA-AES128-GCM-SHA256", "DHE-RSA-AES256-GCM-SHA384", "DHE-RSA-CHACHA20-POLY1305",
 	"DHE-RSA-AES128-SHA256", "DHE-RSA-AES256-SHA256",
@@ -54,7 +54,7 @@ func kubeletCiphers() []string {
 	return names
 }
 
-// cipher gives kubelet's name for a cipher of either spelling.
+// cipher returns kubelet's name for a cipher of either spelling.
 func cipher(name string) (string, finding) {
 	if iana, found := ianaCiphers[name]; found {
 		return iana, finding{}
@@ -66,20 +66,20 @@ func cipher(name string) (string, finding) {
 	f := refuse(CodeInvalidValue, "%s is not a cipher that kubelet has", describe(name))
 	switch {
 	case strings.ContainsAny(name, ",: "):
-		return "", f.hinting("give one cipher to an item")
-	case slices.Contains(foreignCiphers, name):
-		return "", f.hinting("remove it")
+		return "", f.withHint("give one cipher to an item")
+	case slices.Contains(unimplementedCiphers, name):
+		return "", f.withHint("remove it")
 	}
-	return "", f.suggesting(Nearest(name, append(known, sortedKeys(ianaCiphers)...)))
+	return "", f.withSuggestion(Nearest(name, append(known, sortedKeys(ianaCiphers)...)))
 }
 
-func (p *parser) readCipher(name string, at place) any {
+func (p *parser) readCipher(name string, at location) any {
 	iana, f := cipher(name)
 	if !p.report(at, f) {
 		return nil
 	}
 	if p.AppliedByMCO && iana != name {
-		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator passes this name on, and kubelet will not start").hinting("write %s", iana))
+		p.report(at, warn(CodeUnsupportedByMCO, "the Machine Config Operator passes this name on, and kubelet will not start").withHint("write %s", iana))
 	}
 	return iana
 }

@@ -13,7 +13,7 @@ func TestProfilesEqualOpenShifts(t *testing.T) {
 	}
 	for name, theirs := range configv1.TLSProfiles {
 		ours := tlsProfiles[string(name)]
-		want := slices.DeleteFunc(slices.Clone(theirs.Ciphers), func(c string) bool { return slices.Contains(foreignCiphers, c) })
+		want := slices.DeleteFunc(slices.Clone(theirs.Ciphers), func(c string) bool { return slices.Contains(unimplementedCiphers, c) })
 		if !slices.Equal(ours.ciphers, want) || ours.minVersion != string(theirs.MinTLSVersion) {
 			t.Errorf("%s: got %v, want %s with %v", name, ours, theirs.MinTLSVersion, want)
 		}

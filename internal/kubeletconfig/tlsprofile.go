@@ -17,7 +17,7 @@ func (p *parser) readTLSProfile(v any) {
 	if written := valueOf(v); written == "" || written == `{}` || written == `{"type":""}` {
 		return
 	}
-	at := place{path: "spec." + keyTLSProfile}
+	at := location{path: "spec." + keyTLSProfile}
 	before := len(p.problems)
 	profile, from := p.chooseProfile(p.exactMap(v, at, "type", "old", "intermediate", "modern", "custom"), at)
 	fields := object{
@@ -32,24 +32,24 @@ func (p *parser) readTLSProfile(v any) {
 	}
 	for _, l := range leaves(fields) {
 		if own, found := p.layer.setting(l.path()); found {
-			p.report(place{path: own.origin}, warn(CodeOverridden, "overrides what %s says", at.path).hinting("remove one of the two"))
+			p.report(location{path: own.origin}, warn(CodeOverridden, "overrides what %s says", at.path).withHint("remove one of the two"))
 			continue
 		}
 		p.set(l.keys, l.value, at.path)
 	}
 }
 
-// chooseProfile also gives the place of the profile's content.
-func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
+// chooseProfile also returns the place of the profile's content.
+func (p *parser) chooseProfile(fields object, at location) (tlsProfile, location) {
 	name := text(fields["type"])
 	if name != "" && !slices.Contains(profileTypes, name) {
-		p.report(at.key("type"), refuse(CodeInvalidValue, "%s is not a profile", describe(fields["type"])).hinting("%s", choices(name, profileTypes)))
+		p.report(at.key("type"), refuse(CodeInvalidValue, "%s is not a profile", describe(fields["type"])).withHint("%s", choices(name, profileTypes)))
 		return tlsProfile{}, at
 	}
 	name = cmp.Or(name, "Intermediate")
 	for _, other := range profileTypes {
 		if key := strings.ToLower(other); other != name && fields[key] != nil {
-			p.report(at.key(key), warn(CodeNoEffect, "is ignored, because the type is %s", name).hinting("set type: %s", other))
+			p.report(at.key(key), warn(CodeNoEffect, "is ignored, because the type is %s", name).withHint("set type: %s", other))
 		}
 	}
 	if name != customProfile {
@@ -57,7 +57,7 @@ func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
 	}
 	at = at.key("custom")
 	if fields["custom"] == nil {
-		p.report(at, refuse(CodeMissingField, "is missing, though the type is Custom").hinting("give ciphers and minTLSVersion inside it"))
+		p.report(at, refuse(CodeMissingField, "is missing, though the type is Custom").withHint("give ciphers and minTLSVersion inside it"))
 		return tlsProfile{}, at
 	}
 	custom := p.exactMap(fields["custom"], at, "ciphers", "groups", "minTLSVersion")
@@ -68,22 +68,22 @@ func (p *parser) chooseProfile(fields object, at place) (tlsProfile, place) {
 	}, at
 }
 
-// exactMap reads a map that the API server holds to a schema, where a key in
+// exactMap reads a map whose schema the API server enforces, where a key in
 // the wrong letter case would be dropped.
-func (p *parser) exactMap(v any, at place, keys ...string) object {
+func (p *parser) exactMap(v any, at location, keys ...string) object {
 	fields, ok := v.(object)
 	if !ok {
-		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)).hinting("its keys are %s", strings.Join(keys, ", ")))
+		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)).withHint("its keys are %s", strings.Join(keys, ", ")))
 	}
 	for _, key := range sortedKeys(fields) {
 		if !slices.Contains(keys, key) {
-			p.report(at.key(key), refuse(CodeUnknownField, "unknown field").hinting("%s", choices(key, keys)))
+			p.report(at.key(key), refuse(CodeUnknownField, "unknown field").withHint("%s", choices(key, keys)))
 		}
 	}
 	return fields
 }
 
-func (p *parser) words(v any, at place) []string {
+func (p *parser) words(v any, at location) []string {
 	if v == nil {
 		return nil
 	}
@@ -99,11 +99,11 @@ func texts(items []any) []string {
 	return all
 }
 
-func (p *parser) profileCiphers(names []string, at place) any {
+func (p *parser) profileCiphers(names []string, at location) any {
 	var ciphers []any
 	for i, name := range names {
 		iana, f := cipher(name)
-		if slices.Contains(foreignCiphers, name) {
+		if slices.Contains(unimplementedCiphers, name) {
 			p.report(at.index(i), warn(CodeNoEffect, "kubelet does not have %s, so it is left out", name))
 		} else if p.report(at.index(i), f) {
 			ciphers = append(ciphers, iana)
@@ -118,7 +118,7 @@ func (p *parser) profileCiphers(names []string, at place) any {
 	return nil
 }
 
-func (p *parser) profileGroups(names []string, at place) any {
+func (p *parser) profileGroups(names []string, at location) any {
 	var groups []any
 	for i, name := range names {
 		if p.report(at.index(i), oneOf(sortedKeys(tlsGroups)...)(name)) {

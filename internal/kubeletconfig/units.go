@@ -21,7 +21,7 @@ var (
 	hugeExponent = regexp.MustCompile(`[eE][+-]?[0-9]{3}`)
 )
 
-// splitUnit gives the digits and the unit of "1,5 GB" and the like, or nothing.
+// splitUnit returns the digits and the unit of "1,5 GB" and the like, or nothing.
 func splitUnit(s string) (digits, unit string) {
 	m := numberAndUnit.FindStringSubmatch(s)
 	if m == nil {
@@ -45,7 +45,7 @@ func parseQuantity(s, unit string) (resource.Quantity, finding) {
 	q, ok := quantity(s)
 	switch {
 	case !ok:
-		return q, refuse(CodeInvalidValue, "%s is not a quantity", describe(s)).hinting("write it like 500%s", unit).suggesting(likelyQuantity(s, unit))
+		return q, refuse(CodeInvalidValue, "%s is not a quantity", describe(s)).withHint("write it like 500%s", unit).withSuggestion(likelyQuantity(s, unit))
 	case q.Sign() < 0:
 		return q, refuse(CodeOutOfRange, "%s is negative", describe(s))
 	}
@@ -73,7 +73,7 @@ func checkCPU(s string) finding {
 	const moreThanAnyReservation = 100
 	q, f := parseQuantity(s, "m")
 	if digits, _ := splitUnit(s); f.severity == "" && digits != "" && q.CmpInt64(moreThanAnyReservation) >= 0 {
-		return warn(CodeSuspectValue, "%s is %d whole CPUs", describe(s), q.Value()).suggesting(digits + "m")
+		return warn(CodeSuspectValue, "%s is %d whole CPUs", describe(s), q.Value()).withSuggestion(digits + "m")
 	}
 	return f
 }
@@ -91,11 +91,11 @@ func checkBytes(s string) finding {
 	}
 	switch {
 	case unit == "m":
-		return warn(CodeSuspectValue, "%s is %s thousandths of a byte", describe(s), digits).suggesting(digits + "Mi")
+		return warn(CodeSuspectValue, "%s is %s thousandths of a byte", describe(s), digits).withSuggestion(digits + "Mi")
 	case unit == "" && q.CmpInt64(mostGibibytes) <= 0:
-		return warn(CodeSuspectValue, "%s is a number of bytes", describe(s)).suggesting(digits + "Gi")
+		return warn(CodeSuspectValue, "%s is a number of bytes", describe(s)).withSuggestion(digits + "Gi")
 	case unit == "" && q.CmpInt64(lessThanAnyUse) < 0:
-		return warn(CodeSuspectValue, "%s is a number of bytes", describe(s)).suggesting(digits + "Mi")
+		return warn(CodeSuspectValue, "%s is a number of bytes", describe(s)).withSuggestion(digits + "Mi")
 	}
 	return f
 }
@@ -115,7 +115,7 @@ func percentage(s string) (fraction float64, ok bool) {
 func parseDuration(s string) (time.Duration, finding) {
 	d, err := time.ParseDuration(s)
 	if err != nil {
-		return 0, refuse(CodeInvalidValue, "%s is not a duration", describe(s)).hinting("write it like 90s, 5m or 1h30m").suggesting(likelyDuration(s))
+		return 0, refuse(CodeInvalidValue, "%s is not a duration", describe(s)).withHint("write it like 90s, 5m or 1h30m").withSuggestion(likelyDuration(s))
 	}
 	return d, finding{}
 }

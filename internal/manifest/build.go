@@ -102,7 +102,7 @@ func (b *builder) mapping(n *yaml.Node, depth int) (*value, *fault) {
 	return v, nil
 }
 
-// inherit gives the keys that a << on that line brings, the strongest first. By
+// inherit returns the keys that a << on that line brings, the strongest first. By
 // the standard a key written before the << wins, and in kubectl it loses, so
 // that counts as giving it twice.
 func inherit(content *value, line int, before map[string]int) (members []member, bad *fault) {

@@ -10,7 +10,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// FuzzParse holds the reader to its promises for any input: it gives an object
+// FuzzParse holds the reader to its promises for any input: it returns an object
 // or an error, its findings are printable, and a config that it accepts means
 // the same once kubectl has sent it to the cluster.
 func FuzzParse(f *testing.F) {

@@ -11,21 +11,21 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-var ourKinds = []string{resource.KindKubeletConfig, resource.KindLiveKubeletConfig, resource.KindPool}
+var knownKinds = []string{resource.KindKubeletConfig, resource.KindLiveKubeletConfig, resource.KindPool}
 
-// kindOf gives the kind of ours that a document is, or was meant to be, or "".
-// A slip in the kind must not let a config pass unchecked as some other object.
+// kindOf returns the known kind that a document is, or was meant to be, or "".
+// A typo in the kind must not let a config pass unchecked as some other object.
 func kindOf(root *value) string {
 	kind := root.getFolded("kind").str()
 	group, _, _ := strings.Cut(strings.ToLower(root.getFolded("apiVersion").str()), "/")
 	spec := root.getFolded("spec")
-	if i := slices.IndexFunc(ourKinds, func(ours string) bool { return strings.EqualFold(ours, strings.TrimSpace(kind)) }); i >= 0 {
-		return ourKinds[i]
+	if i := slices.IndexFunc(knownKinds, func(known string) bool { return strings.EqualFold(known, strings.TrimSpace(kind)) }); i >= 0 {
+		return knownKinds[i]
 	}
 	switch {
 	case group == api.Group:
 		return resource.KindLiveKubeletConfig
-	case group != mco.Group && kind != "" && kubeletconfig.Nearest(kind, ourKinds[:2]) == "":
+	case group != mco.Group && kind != "" && kubeletconfig.Nearest(kind, knownKinds[:2]) == "":
 		return ""
 	case spec.getFolded("kubeletConfig") != nil, spec.getFolded("autoSizingReserved") != nil,
 		group == mco.Group && strings.HasPrefix(strings.ToLower(kind), "kubelet"):
@@ -36,7 +36,7 @@ func kindOf(root *value) string {
 	return ""
 }
 
-// listItems gives the items of a List, or of a typed list such as a KubeletConfigList.
+// listItems returns the items of a List, or of a typed list such as a KubeletConfigList.
 func listItems(root *value) ([]*value, bool) {
 	items := root.getFolded("items")
 	if !strings.HasSuffix(strings.ToLower(root.getFolded("kind").str()), "list") || !items.is(list) {
@@ -45,7 +45,7 @@ func listItems(root *value) ([]*value, bool) {
 	return items.items, true
 }
 
-// describe names a document that is not ours.
+// describe names a document of another kind.
 func describe(root *value) string {
 	switch kind := root.get("kind").str(); {
 	case kind != "":
@@ -59,12 +59,12 @@ func describe(root *value) string {
 	}
 }
 
-var kindInText = regexp.MustCompile(`(?m)^\s*kind: (` + strings.Join(ourKinds, "|") + `)$`)
+var kindInText = regexp.MustCompile(`(?m)^\s*kind: (` + strings.Join(knownKinds, "|") + `)$`)
 
-// wrapped finds an object of ours inside another, such as a Template, a policy
-// or a ConfigMap. It gives its kind and line, or "".
+// wrapped finds a config or a pool inside another object, such as a Template, a policy
+// or a ConfigMap. It returns its kind and line, or "".
 func wrapped(v *value) (kind string, line int) {
-	if kind := v.get("kind").str(); slices.Contains(ourKinds, kind) && v.get("spec") != nil {
+	if kind := v.get("kind").str(); slices.Contains(knownKinds, kind) && v.get("spec") != nil {
 		return kind, v.line
 	}
 	if strings.Contains(v.text, "\nspec:") {

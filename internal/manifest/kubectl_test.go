@@ -62,8 +62,8 @@ func TestWhatKubectlCannotReadIsRefused(t *testing.T) {
 		if configs, err := readAsKubectl(t, c.text); err == nil && meaning(configs...) == cleanMeaning {
 			t.Errorf("%s: kubectl reads it", name)
 		}
-		if found := parse(c.text).Findings; !found.HasErrors() || !strings.Contains(said(found), c.want) {
-			t.Errorf("%s: got %q, want %q", name, said(found), c.want)
+		if found := parse(c.text).Findings; !found.HasErrors() || !strings.Contains(asText(found), c.want) {
+			t.Errorf("%s: got %q, want %q", name, asText(found), c.want)
 		}
 	}
 }

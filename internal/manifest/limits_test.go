@@ -33,7 +33,7 @@ func TestPastALimitTheFileIsRefused(t *testing.T) {
 		"spec":              {edit("net.core.somaxconn", strings.Repeat("x", 1<<20)), "spec: is larger than the limit of 1 MiB"},
 	} {
 		set := parse(c.text)
-		if got := said(set.Findings); !strings.Contains(got, c.want) || !set.Findings.HasErrors() {
+		if got := asText(set.Findings); !strings.Contains(got, c.want) || !set.Findings.HasErrors() {
 			t.Errorf("%s: got %.300s", name, got)
 		}
 	}
@@ -47,7 +47,7 @@ func TestUpToTheLimitsAFileIsRead(t *testing.T) {
 		"aliases":   "kind: A\na: &a {b: c}\nd: [" + strings.Repeat("*a, ", 10_000) + "]\n---\n" + clean,
 	} {
 		if set := parse(text); meaning(set.Configs...) != cleanMeaning || len(set.Findings) > 0 {
-			t.Errorf("%s: %.300s", name, said(set.Findings))
+			t.Errorf("%s: %.300s", name, asText(set.Findings))
 		}
 	}
 }
@@ -59,7 +59,7 @@ func TestAFloodOfProblemsIsCutShortAndStillRefuses(t *testing.T) {
 		fmt.Fprintf(&warnings, "    kubelet-agent.io/x%d: a\n", i)
 	}
 	set := parse(edit("  annotations:\n", "  annotations:\n"+warnings.String(), "2Gi", "2Gb"))
-	if len(set.Findings) != maxProblems+2 || set.Configs[0].Valid() || !strings.Contains(said(set.Findings), "200 more problems are not shown") {
+	if len(set.Findings) != maxProblems+2 || set.Configs[0].Valid() || !strings.Contains(asText(set.Findings), "200 more problems are not shown") {
 		t.Errorf("got %d findings, and valid is %t", len(set.Findings), set.Configs[0].Valid())
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 const stdinName = "<stdin>"
 
-// Load reads files, folders and, for "-", stdin. Of a folder it reads the
+// Load reads files, directories and, for "-", stdin. Of a directory it reads the
 // .yaml, .yml and .json files in the order of their names. Whatever goes wrong
 // is among the Set's findings; so is input that holds nothing to check.
 func Load(paths []string, stdin io.Reader, o Options) Set {
@@ -49,27 +49,27 @@ func (r *reader) readPath(path string) {
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err == nil && info.IsDir() {
-		r.readFolder(path)
+		r.readDirectory(path)
 		return
 	}
 	r.readStream(path, f)
 }
 
-func (r *reader) readFolder(folder string) {
-	entries, err := os.ReadDir(folder)
+func (r *reader) readDirectory(directory string) {
+	entries, err := os.ReadDir(directory)
 	if err != nil {
-		r.unreadable(folder, err)
+		r.unreadable(directory, err)
 	}
 	for _, entry := range entries {
-		path := filepath.Join(folder, entry.Name())
+		path := filepath.Join(directory, entry.Name())
 		switch {
 		case strings.HasPrefix(entry.Name(), "."): // .git, and what editors leave behind
 		case entry.IsDir() && r.options.Recursive:
-			r.readFolder(path)
+			r.readDirectory(path)
 		case entry.IsDir():
-			r.hint = "-R reads the folders inside a folder too"
+			r.hint = "-R reads subdirectories too"
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			// Following a link to a folder could go round in circles, and a pipe could block for ever.
+			// Following a link to a directory could go round in circles, and a pipe could block forever.
 			if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
 				r.readPath(path)
 			}

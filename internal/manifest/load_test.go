@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestLoadReadsFilesFoldersAndStdinInOrder(t *testing.T) {
+func TestLoadReadsFilesDirectoriesAndStdinInOrder(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for path, name := range map[string]string{
 		"one.txt": "named", "dir/b.YML": "b", "dir/a.yaml": "a", "dir/c/deep.json": "deep",
@@ -30,7 +30,7 @@ func TestLoadReadsFilesFoldersAndStdinInOrder(t *testing.T) {
 			names = append(names, c.Name)
 		}
 		if got := strings.Join(names, " "); got != want || len(set.Findings) > 0 {
-			t.Errorf("got %s, want %s\n%s", got, want, said(set.Findings))
+			t.Errorf("got %s, want %s\n%s", got, want, asText(set.Findings))
 		}
 	}
 }
@@ -47,11 +47,11 @@ func TestLoadSaysWhatItCouldNotRead(t *testing.T) {
 	for path, want := range map[string]string{
 		"absent.yaml":                 "absent.yaml: cannot be read: ",
 		"https://example.test/a.yaml": "URLs are not fetched",
-		"tree":                        "found no document; -R reads the folders inside",
+		"tree":                        "found no document; -R reads subdirectories",
 		"-":                           "<stdin>: the file is larger than the limit",
 	} {
-		if found := Load([]string{path}, endless{}, Options{}).Findings; !strings.Contains(said(found), want) || !found.HasErrors() {
-			t.Errorf("%s: got %s", path, said(found))
+		if found := Load([]string{path}, endless{}, Options{}).Findings; !strings.Contains(asText(found), want) || !found.HasErrors() {
+			t.Errorf("%s: got %s", path, asText(found))
 		}
 	}
 }

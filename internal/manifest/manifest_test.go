@@ -93,7 +93,7 @@ func meaning(configs ...Config) string {
 const cleanMeaning = `KubeletConfig/tuned priority 10 selects tier=gold,zone in (east): allowedUnsafeSysctls=["net.core.somaxconn"]` +
 	` evictionHard.memory.available=500Mi logLevel=4 maxPods=300 serializeImagePulls=false systemReserved.cpu=1 systemReserved.memory=2Gi`
 
-func said(findings resource.Findings) string {
+func asText(findings resource.Findings) string {
 	var s strings.Builder
 	for _, f := range findings {
 		fmt.Fprintln(&s, f)
@@ -180,12 +180,12 @@ func TestHoweverItIsSavedItMeansTheSame(t *testing.T) {
 	for name, text := range sameMeaning {
 		set := parse(text)
 		if got := meaning(set.Configs...); got != cleanMeaning || len(set.Findings) > 0 {
-			t.Errorf("%s: read as\n%s\n%s", name, got, said(set.Findings))
+			t.Errorf("%s: read as\n%s\n%s", name, got, asText(set.Findings))
 		}
 	}
 }
 
-// mistakes holds, for each, the start of a finding that it must give.
+// mistakes holds, for each, the start of a finding that it must produce.
 var mistakes = map[string]struct{ text, want string }{
 	"tab":              {edit("    maxPods", "\tmaxPods"), "f.yaml:18: the line is indented with a tab"},
 	"odd indent":       {edit("    systemReserved", "   systemReserved"), "f.yaml:20: not valid YAML: did not find expected key; check the indentation"},
@@ -220,7 +220,7 @@ var mistakes = map[string]struct{ text, want string }{
 	"octal":               {edit("300", "0300"), "f.yaml:18: warning: spec.kubeletConfig.maxPods: 0300 is octal, and means 192"},
 
 	"kind's case":     {edit("KubeletConfig", "Kubeletconfig"), `f.yaml:2: kind: "Kubeletconfig" is wrong; letter case matters`},
-	"kind's slip":     {edit("KubeletConfig", "KubletConfig"), `f.yaml:2: kind: "KubletConfig" is wrong; did you mean "KubeletConfig"?`},
+	"kind's typo":     {edit("KubeletConfig", "KubletConfig"), `f.yaml:2: kind: "KubletConfig" is wrong; did you mean "KubeletConfig"?`},
 	"no kind":         {edit("kind: KubeletConfig\n", ""), "f.yaml:1: kind: is missing"},
 	"wrong group":     {edit("kind: Kubelet", "kind: LiveKubelet"), `f.yaml:1: apiVersion: "machineconfiguration.openshift.io/v1" is wrong; did you mean "kubelet-agent.io/v1"?`},
 	"spec's case":     {edit("  kubeletConfig", "  kubeletconfig"), `f.yaml:17: spec.kubeletconfig: unknown field; letter case matters here: write "kubeletConfig"`},
@@ -260,14 +260,14 @@ var mistakes = map[string]struct{ text, want string }{
 
 func TestAMistakeIsNamedOnItsLine(t *testing.T) {
 	for name, mistake := range mistakes {
-		if got := said(parse(mistake.text).Findings); !strings.Contains(got, mistake.want) {
+		if got := asText(parse(mistake.text).Findings); !strings.Contains(got, mistake.want) {
 			t.Errorf("%s: got\n%swant\n%s", name, got, mistake.want)
 		}
 	}
 }
 
-func TestNoSlipOnAnyLineIsMisreadInSilence(t *testing.T) {
-	slips := map[string]func(line string) string{
+func TestNoTypoOnAnyLineIsSilentlyMisread(t *testing.T) {
+	commonMistakes := map[string]func(line string) string{
 		"doubled":         func(line string) string { return line + line },
 		"in upper case":   func(line string) string { return changeKey(line, strings.ToUpper) },
 		"in lower case":   func(line string) string { return changeKey(line, strings.ToLower) },
@@ -278,16 +278,16 @@ func TestNoSlipOnAnyLineIsMisreadInSilence(t *testing.T) {
 	}
 	for n := 1; n <= 6; n++ {
 		spaces := strings.Repeat(" ", n)
-		slips[fmt.Sprint(n, " further in")] = func(line string) string { return spaces + line }
-		slips[fmt.Sprint(n, " further out")] = func(line string) string { return strings.TrimPrefix(line, spaces) }
+		commonMistakes[fmt.Sprint(n, " further in")] = func(line string) string { return spaces + line }
+		commonMistakes[fmt.Sprint(n, " further out")] = func(line string) string { return strings.TrimPrefix(line, spaces) }
 	}
 	lines := slices.Collect(strings.Lines(clean))
-	for name, slip := range slips {
+	for name, mistake := range commonMistakes {
 		for i, line := range lines {
 			if strings.Contains(line, "tier") && strings.HasSuffix(name, "case") {
 				continue // that is simply another label
 			}
-			set := parse(strings.Join(lines[:i], "") + slip(line) + strings.Join(lines[i+1:], ""))
+			set := parse(strings.Join(lines[:i], "") + mistake(line) + strings.Join(lines[i+1:], ""))
 			sameList := name == "doubled" && strings.Contains(line, "- ") // a value twice in a list is no fault
 			if got := meaning(set.Configs...); got != cleanMeaning && len(set.Findings) == 0 && !sameList {
 				t.Errorf("line %d %s was read, in silence, as\n%s", i+1, name, got)
@@ -312,7 +312,7 @@ func TestEveryProblemIsReportedInOneRun(t *testing.T) {
 		lines = append(lines, f.Line)
 	}
 	if want := []int{10, 18, 22, 28, 47}; !slices.Equal(lines, want) {
-		t.Errorf("want one finding on each of the lines %v, and got\n%s", want, said(set.Findings))
+		t.Errorf("want one finding on each of the lines %v, and got\n%s", want, asText(set.Findings))
 	}
 }
 
@@ -334,10 +334,10 @@ func TestALiveObjectHasTheProblemsOfItsFile(t *testing.T) {
 		return set
 	}
 	if len(live.Problems) != 3 || !maps.Equal(asSet(live.Problems), asSet(file.Problems)) {
-		t.Errorf("live:\n%sfile:\n%s", said(live.Findings()), said(file.Findings()))
+		t.Errorf("live:\n%sfile:\n%s", asText(live.Findings()), asText(file.Findings()))
 	}
 	if live.Valid() || live.Selector == nil {
-		t.Error("an invalid config must keep a sound selector, so that its pools can be frozen")
+		t.Error("an invalid config must keep a valid selector, so that its pools can be frozen")
 	}
 }
 
@@ -360,7 +360,7 @@ func TestOptionsChooseTheRules(t *testing.T) {
 	}
 	newer := edit("maxPods", "fieldOfTomorrow", `priority: "10"`, `allow-unknown-fields: "true"`)
 	if set := parse(newer); len(set.Findings) > 0 || !strings.Contains(meaning(set.Configs...), "fieldOfTomorrow=300") {
-		t.Errorf("an unknown field was not admitted:\n%s", said(set.Findings))
+		t.Errorf("an unknown field was not admitted:\n%s", asText(set.Findings))
 	}
 }
 
@@ -375,7 +375,7 @@ func TestAPoolIsRead(t *testing.T) {
 }
 
 func TestAFindingCannotDriveTheTerminal(t *testing.T) {
-	got := said(parse(edit("  logLevel", `  "\e[2J\nlogLevel"`)).Findings)
+	got := asText(parse(edit("  logLevel", `  "\e[2J\nlogLevel"`)).Findings)
 	if strings.ContainsRune(got, '\x1b') || strings.Count(got, "\n") != 1 {
 		t.Errorf("got %q", got)
 	}

@@ -21,7 +21,7 @@ type Set struct {
 	// with one name they have the last, which is the one that kubectl would leave.
 	Configs []resource.Config
 	Pools   []resource.Pool
-	// Replaced has the configs that gave way to a later one of their name.
+	// Replaced has the configs that a later one of the same name replaces.
 	Replaced []resource.Config
 	// Findings has the problems of every file and every object.
 	Findings resource.Findings
@@ -32,7 +32,7 @@ type reader struct {
 	options Options
 	set     Set
 	latest  map[string]resource.Position // by source
-	others  map[string]int               // the count of each kind that is not ours
+	others  map[string]int               // how many objects of each other kind were skipped
 	hint    string                       // for input with nothing to check
 
 	file      string
@@ -75,7 +75,7 @@ func mostValues(content string) (n int) {
 	return n
 }
 
-// readText gives the fault, if any, that ended the reading of the file.
+// readText returns the fault, if any, that ended the reading of the file.
 func (r *reader) readText(content string) *fault {
 	if mostValues(content) > maxValues {
 		return faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file has more than the limit of %d lines, commas, dashes and brackets", maxValues)
@@ -206,18 +206,18 @@ func (r *reader) skip(root *value) {
 	}
 }
 
-// finish takes the name of the whole input.
+// finish returns the Set. input names all the files, for the error that they hold nothing to check.
 func (r *reader) finish(input string) Set {
 	if len(r.set.Configs)+len(r.set.Pools) == 0 && !r.set.Findings.HasErrors() {
 		r.file = input
-		r.fail(faultf(kubeletconfig.CodeNothingToCheck, 0, r.hint, "nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found %s", r.inventory()))
+		r.fail(faultf(kubeletconfig.CodeNothingToCheck, 0, r.hint, "nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found %s", r.otherKinds()))
 	}
 	r.set.Pools, _ = keepLast(r.set.Pools)
 	r.set.Configs, r.set.Replaced = keepLast(r.set.Configs)
 	return r.set
 }
 
-func (r *reader) inventory() string {
+func (r *reader) otherKinds() string {
 	const listed = 8
 	var parts []string
 	for _, kind := range slices.Sorted(maps.Keys(r.others)) {

@@ -47,7 +47,7 @@ func (v *value) is(s shape) bool { return v != nil && v.shape == s }
 
 func (v *value) absent() bool { return v == nil || v.shape == null }
 
-// get gives the value of a map's key. As for kubectl, the last of equal keys counts.
+// get returns the value of a map's key. As for kubectl, the last of equal keys counts.
 func (v *value) get(key string) *value {
 	if v == nil {
 		return nil
@@ -73,7 +73,7 @@ func (v *value) getFolded(key string) *value {
 	return nil
 }
 
-// str gives a string's content, and "" for anything else.
+// str returns a string's content, and "" for anything else.
 func (v *value) str() string {
 	if !v.is(text) {
 		return ""

@@ -58,10 +58,10 @@ func parseYAML(s string) (documents []*yaml.Node, err error) {
 	}
 }
 
-// parse gives nodes whose lines count from the start of the section.
+// parse returns nodes whose lines count from the start of the section.
 func (s section) parse() ([]*yaml.Node, *fault) {
 	documents, err := parseYAML(s.text)
-	bad := s.falseSpace(err != nil)
+	bad := s.specialSpace(err != nil)
 	switch {
 	case bad != nil:
 	case err != nil:
@@ -101,17 +101,17 @@ const (
 	strayMarkHint = "remove it: it is left over from joining files"
 )
 
-var falseIndent = regexp.MustCompile(`(?m)^(?:[ \t-]*|[^#\n"']*:)([\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}])`)
+var specialIndent = regexp.MustCompile(`(?m)^(?:[ \t-]*|[^#\n"']*:)([\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}])`)
 
-// falseSpace finds the spaces that come with text copied from a web page. YAML
+// specialSpace finds the spaces that come with text copied from a web page. YAML
 // takes them for letters, so a document may even parse, with the wrong shape.
-func (s section) falseSpace(broken bool) *fault {
+func (s section) specialSpace(broken bool) *fault {
 	if !strings.ContainsAny(s.text, "\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000") {
 		return nil
 	}
-	ours := strings.Contains(s.text, resource.KindKubeletConfig) || strings.Contains(s.text, resource.KindPool)
-	at := falseIndent.FindStringSubmatchIndex(s.text)
-	if at == nil || !broken && !ours {
+	known := strings.Contains(s.text, resource.KindKubeletConfig) || strings.Contains(s.text, resource.KindPool)
+	at := specialIndent.FindStringSubmatchIndex(s.text)
+	if at == nil || !broken && !known {
 		return nil
 	}
 	return faultf(kubeletconfig.CodePastedText, 1+strings.Count(s.text[:at[2]], "\n"), "replace each with a plain space",
@@ -126,7 +126,7 @@ func splitError(err error) (line int, message string) {
 	return line, parts[2]
 }
 
-// faultyLine gives the first line up to which the text fails in the same way as
+// faultyLine returns the first line up to which the text fails in the same way as
 // the whole. The parser itself often names the start of the enclosing block.
 func (s section) faultyLine(lines []string, err error) int {
 	const maxSearchedBytes = 256 << 10 // the search parses the text a dozen times
@@ -140,8 +140,8 @@ func (s section) faultyLine(lines []string, err error) int {
 	return min(max(line, 1), len(lines))
 }
 
-// slips are the usual reasons for which a document does not parse, as they show on a line.
-var slips = []struct {
+// commonMistakes are the usual reasons for which a document does not parse, as they show on a line.
+var commonMistakes = []struct {
 	pattern       *regexp.Regexp
 	anywhere      bool // else only on the faulty line, or the one before
 	code          kubeletconfig.Code
@@ -189,14 +189,14 @@ func (s section) explain(err error) *fault {
 	if !utf8.ValidString(lines[line-1]) {
 		return faultf(kubeletconfig.CodeInvalidEncoding, line, encodingHint, "the line is not text")
 	}
-	for _, slip := range slips {
+	for _, mistake := range commonMistakes {
 		first, last := max(line-1, 1), line
-		if slip.anywhere {
+		if mistake.anywhere {
 			first, last = 1, len(lines)
 		}
 		for n := first; n <= last; n++ {
-			if slip.pattern.MatchString(lines[n-1]) {
-				return &fault{code: slip.code, line: n, message: slip.message, hint: slip.hint}
+			if mistake.pattern.MatchString(lines[n-1]) {
+				return &fault{code: mistake.code, line: n, message: mistake.message, hint: mistake.hint}
 			}
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// applied gives the objects that there will be after kubectl apply: those that
+// applied returns the objects that there will be after kubectl apply: those that
 // no file names, and then the files'. For a new one, apply gets a zero live object.
 func applied[T interface{ Source() string }](live, files []T, apply func(live, file T) T) []T {
 	untouched := make(map[string]T, len(live))

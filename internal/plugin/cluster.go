@@ -22,7 +22,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
-// cluster is the way to the API server that the flags name.
+// cluster connects to the API server that the flags name.
 type cluster struct {
 	flags *genericclioptions.ConfigFlags
 }
@@ -69,7 +69,7 @@ func (c *cluster) contexts() []string {
 	return slices.Sorted(maps.Keys(raw.Contexts))
 }
 
-// record gives nil for a pool that the controller has not yet seen.
+// record returns nil for a pool that the controller has not yet seen.
 func (c *clients) record(ctx context.Context, pool string) (*record.Record, error) {
 	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, record.Name(pool), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -80,7 +80,7 @@ func (c *clients) record(ctx context.Context, pool string) (*record.Record, erro
 	return record.Read(cm)
 }
 
-// revision gives the empty revision for no name.
+// revision returns the empty revision for no name.
 func (c *clients) revision(ctx context.Context, name string) (api.Revision, error) {
 	if name == "" || api.IsEmptyRevisionName(name) {
 		return api.Revision{}, nil
@@ -92,5 +92,5 @@ func (c *clients) revision(ctx context.Context, name string) (api.Revision, erro
 	return api.DecodeRevision(name, cm.Data[api.RevisionKey])
 }
 
-// asideTimeout bounds a request that a command can do without, and one that a shell's prompt waits for.
-const asideTimeout = 5 * time.Second
+// optionalRequestTimeout bounds a request that a command can do without, and one that a shell's prompt waits for.
+const optionalRequestTimeout = 5 * time.Second

@@ -17,7 +17,7 @@ func (c *cluster) complete(listers ...lister) cobra.CompletionFunc {
 		if len(args) >= len(listers) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), asideTimeout)
+		ctx, cancel := context.WithTimeout(cmd.Context(), optionalRequestTimeout)
 		defer cancel()
 		var found []string
 		clients, err := c.connect()

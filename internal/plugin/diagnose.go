@@ -21,7 +21,7 @@ import (
 
 type diagnosis struct {
 	Node    string `json:"node"`
-	Well    bool   `json:"well"`
+	Healthy bool   `json:"well"`
 	Summary string `json:"summary"`
 	// Since is when kubelet went down, or the Node stopped being Ready.
 	Since time.Time `json:"since,omitzero"`
@@ -68,12 +68,12 @@ server, so it works while kubelet is down. The exit status is 1 if anything is w
 		if result.Events, err = clients.events(cmd.Context(), n.name); err != nil {
 			newPrinter(cmd.ErrOrStderr()).linef(yellow, "warning: %v", err)
 		}
-		return show(cmd, output, result, result.Well)
+		return show(cmd, output, result, result.Healthy)
 	}
 	return cmd
 }
 
-// events gives the agent's latest, oldest first.
+// events returns the agent's latest Events, oldest first.
 func (c *clients) events(ctx context.Context, node string) ([]event, error) {
 	const shown = 10
 	selector := fields.Set{"involvedObject.kind": "Node", "involvedObject.name": node, "source": names.Agent}
@@ -112,15 +112,15 @@ func diagnose(n node) diagnosis {
 		d.Next = "if this lasts, read the log of the agent's pod, which this finds: " + findPod(n)
 	case n.HasFailed():
 		d.Summary = "kubelet runs, but the node has refused or rolled back its revision"
-		d.Next = "correct the config; or mend the node, and run kubectl kubelet retry POOL"
+		d.Next = "correct the config; or fix the node, and run kubectl kubelet retry POOL"
 	case n.State == api.StateDegraded:
 		d.Summary, d.Next = "kubelet runs, but the node is degraded", lookUp(n.Reason.Code)
 	case n.Held:
-		d.Well, d.Summary = true, "kubelet runs; the node is held, so the agent only reports"
+		d.Healthy, d.Summary = true, "kubelet runs; the node is held, so the agent only reports"
 	case n.State == api.StateWorking:
-		d.Well, d.Summary = true, "the agent is at work"
+		d.Healthy, d.Summary = true, "the agent is at work"
 	default:
-		d.Well, d.Summary = true, "kubelet runs, and all is well"
+		d.Healthy, d.Summary = true, "kubelet runs, and all is well"
 	}
 	return d
 }
@@ -138,7 +138,7 @@ func lookUp(code api.Code) string {
 
 func (d diagnosis) print(p printer) {
 	tint, since := red, ""
-	if d.Well {
+	if d.Healthy {
 		tint = green
 	}
 	if !d.Since.IsZero() {

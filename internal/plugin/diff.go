@@ -16,7 +16,7 @@ import (
 func diffCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff -f PATH...",
-		Short: "Show what applying configs would change, on which nodes, and how roughly",
+		Short: "Show what applying configs would change, on which nodes, and how disruptively",
 		Long: `Show what applying configs and pools would change, on which nodes, and with
 what disruption. Nothing is written.
 
@@ -133,7 +133,7 @@ func printChanges(p printer, changes []fieldChange) {
 	}
 }
 
-// display gives "" only for a value that is not set.
+// display returns "" only for a value that is not set.
 func display(v kubeletconfig.Value) string {
 	if v == "" {
 		return ""

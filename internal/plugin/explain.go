@@ -77,9 +77,9 @@ get nodes/proxy. A FIELD that no config sets is shown too, as the node's own.`,
 // values are kubelet's fields by path.
 type values map[string]kubeletconfig.Value
 
-// running asks a node's kubelet for its config, and gives nil if that fails.
+// running asks a node's kubelet for its config, and returns nil if that fails.
 func (c *clients) running(ctx context.Context, node string) values {
-	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
+	ctx, cancel := context.WithTimeout(ctx, optionalRequestTimeout)
 	defer cancel()
 	data, err := c.core.CoreV1().RESTClient().Get().Resource("nodes").Name(node).SubResource("proxy").Suffix("configz").DoRaw(ctx)
 	var configz struct {
@@ -111,7 +111,7 @@ func (v values) add(prefix string, object map[string]json.RawMessage) {
 func explain(c pool.Cluster, n node, field string, running values) (explanation, error) {
 	pools := pool.NewMembership(c.Pools, c.BesideMCO).Of(n.labels)
 	if len(pools) != 1 {
-		return explanation{}, errors.New(homeless(n.name, "is", pools) + ", so no config reaches it")
+		return explanation{}, errors.New(withoutPool(n.name, "is", pools) + ", so no config reaches it")
 	}
 	r := c.Render(pools[0])
 	fields, err := fieldsOf(r, n.size)
@@ -128,7 +128,7 @@ func explain(c pool.Cluster, n node, field string, running values) (explanation,
 	return e, err
 }
 
-// fieldsOf gives all that a pool sets on a node of that size, by path.
+// fieldsOf returns all that a pool sets on a node of that size, by path.
 func fieldsOf(r pool.Rendering, size kubeletconfig.Size) (map[string]kubeletconfig.Field, error) {
 	fields := map[string]kubeletconfig.Field{}
 	for _, s := range r.Operated.Settings {
@@ -152,7 +152,7 @@ func fieldsOf(r pool.Rendering, size kubeletconfig.Size) (map[string]kubeletconf
 	return fields, err
 }
 
-// narrow keeps the fields at or under one path, and adds the node's own there.
+// narrow keeps the fields at or under one path, and adds those of the base config there.
 func narrow(fields map[string]kubeletconfig.Field, field string, running values) error {
 	field = strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(field, "."), "spec."), "kubeletConfig.")
 	for path := range running {

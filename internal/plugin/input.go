@@ -21,13 +21,13 @@ type input struct {
 
 func addInputFlags(cmd *cobra.Command) *input {
 	in := new(input)
-	cmd.Flags().StringSliceVarP(&in.paths, "filename", "f", nil, "a file, a folder, or - for standard input; may be repeated")
-	cmd.Flags().BoolVarP(&in.options.Recursive, "recursive", "R", false, "also read the folders inside a folder")
+	cmd.Flags().StringSliceVarP(&in.paths, "filename", "f", nil, "a file, a directory, or - for standard input; may be repeated")
+	cmd.Flags().BoolVarP(&in.options.Recursive, "recursive", "R", false, "also read subdirectories")
 	cobra.CheckErr(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
 	// A shell turns -f *.yaml into one flag and more arguments.
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(in.paths) == 0 {
-			return cli.Usagef("name the input with -f FILE, -f FOLDER or -f -")
+			return cli.Usagef("name the input with -f FILE, -f DIRECTORY or -f -")
 		}
 		in.paths = append(in.paths, args...)
 		return nil

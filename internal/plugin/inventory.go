@@ -98,7 +98,7 @@ func (c *clients) besideMCO(ctx context.Context) (bool, error) {
 	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == mco.OwnResource }), nil
 }
 
-// present gives the cluster's pools and configs as the controller reads them.
+// present returns the cluster's pools and configs as the controller reads them.
 func (c *clients) present(ctx context.Context) (pool.Cluster, error) {
 	besideMCO, err := c.besideMCO(ctx)
 	if err != nil {

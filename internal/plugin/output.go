@@ -46,7 +46,7 @@ const (
 type printer struct {
 	w       io.Writer
 	colours bool
-	// width gives that of the terminal, or 0 where a line cannot be rewritten.
+	// width returns the terminal's width, or 0 where a line cannot be rewritten.
 	width func() int
 }
 
@@ -135,7 +135,7 @@ func some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
-// orEmpty makes JSON's [] of nil, which a script can iterate over.
+// orEmpty turns nil into an empty slice, so that JSON shows a list that a script can iterate over.
 func orEmpty[S ~[]E, E any](s S) S {
 	if s == nil {
 		return S{}

@@ -1,5 +1,5 @@
 // Package plugin is the command line of kubectl-kubelet. It decides nothing
-// about configs itself: it asks manifest, kubeletconfig and pool, as the
+// about configs itself: it asks resource, kubeletconfig and pool, as the
 // controller does, and presents their answers.
 //
 // It builds for Linux, macOS and Windows, and does not import controller-runtime.
@@ -15,7 +15,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 )
 
-// Main runs the plugin, and gives its exit status.
+// Main runs the plugin, and returns its exit status.
 func Main() int {
 	root := rootCommand()
 	// To complete a plugin's arguments, kubectl runs a program named

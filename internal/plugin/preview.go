@@ -78,7 +78,7 @@ func (p proposal) preview(nodes []node, read revisionReader) (v preview, err err
 		case len(to) == 1:
 			joining[to[0]] = append(joining[to[0]], n)
 		case !same:
-			v.Notes = append(v.Notes, fmt.Sprintf("%s; it would be left as it is", homeless(n.name, "would be", to)))
+			v.Notes = append(v.Notes, fmt.Sprintf("%s; it would be left as it is", withoutPool(n.name, "would be", to)))
 		}
 	}
 	for _, each := range slices.SortedFunc(slices.Values(p.after.Pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) }) {
@@ -106,8 +106,8 @@ func (p proposal) preview(nodes []node, read revisionReader) (v preview, err err
 	return v, err
 }
 
-// homeless describes a node that no pool has, or that several contest.
-func homeless(node, is string, pools []string) string {
+// withoutPool describes a node that no pool has, or that several contest.
+func withoutPool(node, is string, pools []string) string {
 	if len(pools) == 0 {
 		return fmt.Sprintf("node %s %s in no pool", node, is)
 	}

@@ -60,7 +60,7 @@ func (p *progress) end() {
 	}
 }
 
-// summary tells of the pools that are not yet updated.
+// summary describes the pools that are not yet updated.
 func summary(pools []poolStatus, now time.Time) string {
 	var lines []string
 	for _, s := range pools {

@@ -11,7 +11,7 @@ import (
 // proposal is a cluster before and after some files are applied.
 type proposal struct {
 	before, after pool.Cluster
-	// was and will hold the verdicts by source.
+	// was and will hold the verdicts before and after, by source.
 	was, will map[string]pool.Verdict
 	files     []resource.Config
 }

@@ -27,7 +27,7 @@ func retryCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry POOL",
 		Short: "Let a halted pool try the same revision again",
-		Long: `Let a halted pool try the same revision again, after you have mended what made a
+		Long: `Let a halted pool try the same revision again, after you have fixed what made a
 node refuse it or roll it back. A corrected config needs no retry.
 
 A pool in which nothing has gone wrong is left as it is.`,
@@ -87,7 +87,7 @@ func (c *clients) retry(ctx context.Context, pool string) (retried, error) {
 	return retried{Pool: pool, Retried: troubled, Target: rec.Target, Attempt: rec.Attempt}, err
 }
 
-// retryHelps is false for a sound rollout, whose soak a new attempt would only begin again.
+// retryHelps is false for a healthy rollout, whose soak a new attempt would only begin again.
 func retryHelps(rec *record.Record) bool {
 	stuck := func(n record.Note) bool { return n.Code == record.CodePodsUnwell || n.Code == record.CodeSlow }
 	s := rec.Status

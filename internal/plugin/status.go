@@ -17,7 +17,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
-// phasePending is that of a pool whose record is about an older change.
+// phasePending is the phase of a pool whose record is about an older change.
 const phasePending record.Phase = "Pending"
 
 type fleet struct {
@@ -145,14 +145,14 @@ func newPoolStatus(name string, rec *record.Record, digest string) poolStatus {
 		SoakEnds: rec.Status.SoakEnds, Counts: rec.Status.Counts, Notes: rec.Status.Notes, MoreNotes: rec.Status.MoreNotes,
 	}
 	if rec.Status.Inputs != digest {
-		s.pend("the latest change")
-	} else if !strings.Contains(s.Message, rec.Status.RenderError) { // a halt is told first
+		s.markPending("the latest change")
+	} else if !strings.Contains(s.Message, rec.Status.RenderError) { // the message of a halt comes first
 		s.Message += "; " + rec.Status.RenderError
 	}
 	return s
 }
 
-func (s *poolStatus) pend(what string) {
+func (s *poolStatus) markPending(what string) {
 	s.Phase, s.Message, s.SoakEnds = phasePending, "waiting for the controller to see "+what, time.Time{}
 }
 
@@ -188,9 +188,9 @@ func (f *fleet) add(present pool.Cluster, nodes []node, only string) {
 		// A change of a node's labels is not in the record's digest.
 		for i, s := range f.Pools {
 			if s.updated() && slices.Equal(pools, []string{s.Name}) && !sameContent(n.Current, s.Target) {
-				f.Pools[i].pend("that node " + n.name + " lacks the pool's revision")
+				f.Pools[i].markPending("that node " + n.name + " lacks the pool's revision")
 			} else if s.Phase == record.PhaseIncomplete && n.released(s.Notes) {
-				f.Pools[i].pend("that node " + n.name + " is no longer held")
+				f.Pools[i].markPending("that node " + n.name + " is no longer held")
 			}
 		}
 	}

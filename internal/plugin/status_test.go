@@ -57,7 +57,7 @@ func TestAPoolIsNotIncompleteForANodeThatIsNoLongerHeld(t *testing.T) {
 	}
 }
 
-func TestRetryLeavesASoundRolloutAlone(t *testing.T) {
+func TestRetryLeavesAHealthyRolloutAlone(t *testing.T) {
 	noting := func(code api.Code) record.Record {
 		return record.Record{Status: record.Status{Phase: record.PhaseSoaking, Notes: []record.Note{{Reason: api.Reason{Code: code}}}}}
 	}
@@ -154,8 +154,8 @@ func TestOnATerminalOneLineCountsTheSoakDown(t *testing.T) {
 func TestDiagnoseTellsWhatTheNodeLastSaid(t *testing.T) {
 	attempt := api.Attempt{Revision: "r", Number: 1}
 	for want, c := range map[string]struct {
-		change func(*node)
-		well   bool
+		change  func(*node)
+		healthy bool
 	}{
 		"all is well":                        {func(*node) {}, true},
 		"the node is held":                   {func(n *node) { n.Held = true }, true},
@@ -175,8 +175,8 @@ func TestDiagnoseTellsWhatTheNodeLastSaid(t *testing.T) {
 		c.change(&n)
 		d := diagnose(n)
 		expectLines(t, printed(d), want)
-		if d.Well != c.well {
-			t.Errorf("%s: well is %t", want, d.Well)
+		if d.Healthy != c.healthy {
+			t.Errorf("%s: well is %t", want, d.Healthy)
 		}
 	}
 }

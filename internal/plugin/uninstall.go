@@ -21,7 +21,7 @@ func uninstallCommand(c *cluster) *cobra.Command {
 		Use:   "uninstall",
 		Short: "Return every kubelet to its own config, and remove the agent from every node",
 		Long: `Roll the empty revision at each pool's pace, stop the controller, remove the agent
-from every node, and take our annotations and conditions off Nodes and pools.
+from every node, and take its annotations and conditions off Nodes and pools.
 
 Your KubeletConfigs, the CRDs and the namespace stay: delete the manifests that
 you installed afterwards. If it is interrupted, run it again.`,
@@ -86,21 +86,21 @@ func (u uninstaller) run(ctx context.Context) (uninstallResult, error) {
 	if err != nil {
 		return none, err
 	}
-	passedOver := sets.New[string]()
+	skipped := sets.New[string]()
 	for _, n := range nodes {
 		if u.force && !n.Ready {
-			passedOver.Insert(n.name)
+			skipped.Insert(n.name)
 		}
 	}
-	pace := intstr.FromString("100%") // no kubelet is restarted
+	maxUnavailable := intstr.FromString("100%") // no kubelet is restarted
 	if len(withRevision(nodes)) > 0 {
-		pace = intstr.FromInt(1 + passedOver.Len())
+		maxUnavailable = intstr.FromInt(1 + skipped.Len())
 	}
 
-	if err := u.removeController(ctx, passedOver); err != nil {
+	if err := u.removeController(ctx, skipped); err != nil {
 		return none, fmt.Errorf("removing the controller: %w", err)
 	}
-	result, err := u.removeAgents(ctx, pace, passedOver)
+	result, err := u.removeAgents(ctx, maxUnavailable, skipped)
 	if err != nil {
 		return none, fmt.Errorf("removing the agents: %w", err)
 	}
@@ -114,8 +114,8 @@ func (r uninstallResult) print(p printer) {
 	}
 }
 
-// await repeats look until it names nothing to wait for, and shows each change
-// in what it names. It outlasts an API server that is away for a moment, as one
+// await calls look until that returns nothing to wait for, and prints each change. It
+// survives an API server that is briefly unreachable, as one
 // may be while a control-plane node takes the empty revision.
 func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, err error)) error {
 	for shown := ""; ; {
@@ -125,7 +125,7 @@ func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, 
 			return nil
 		case ctx.Err() != nil:
 			waitingFor = shown
-		case err != nil && !passing(err):
+		case err != nil && !isTransient(err):
 			return err
 		case err != nil:
 			waitingFor = "the API server: " + err.Error()

@@ -19,15 +19,15 @@ import (
 
 // removeAgents has the DaemonSet's pods uninstall what they installed. The
 // DaemonSet goes last, because its pods are the record of which nodes are done.
-func (u uninstaller) removeAgents(ctx context.Context, pace intstr.IntOrString, passedOver sets.Set[string]) (uninstallResult, error) {
+func (u uninstaller) removeAgents(ctx context.Context, maxUnavailable intstr.IntOrString, skipped sets.Set[string]) (uninstallResult, error) {
 	var none uninstallResult
 	done := sets.New[string]()
-	switch err := u.reverseDaemonSet(ctx, pace); {
+	switch err := u.reverseDaemonSet(ctx, maxUnavailable); {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return none, err
 	default:
-		if done, err = u.awaitUninstallPods(ctx, passedOver); err != nil {
+		if done, err = u.awaitUninstallPods(ctx, skipped); err != nil {
 			return none, err
 		}
 	}
@@ -41,7 +41,7 @@ func (u uninstaller) removeAgents(ctx context.Context, pace intstr.IntOrString, 
 
 // reverseDaemonSet turns "kubelet-agent install" into "uninstall". The pod keeps
 // its image, placement and permissions, so it runs wherever it ran before.
-func (u uninstaller) reverseDaemonSet(ctx context.Context, pace intstr.IntOrString) error {
+func (u uninstaller) reverseDaemonSet(ctx context.Context, maxUnavailable intstr.IntOrString) error {
 	daemonSets := u.core.AppsV1().DaemonSets(api.Namespace)
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		set, err := daemonSets.Get(ctx, names.Agent, metav1.GetOptions{})
@@ -56,7 +56,7 @@ func (u uninstaller) reverseDaemonSet(ctx context.Context, pace intstr.IntOrStri
 		}
 		set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{
 			Type:          appsv1.RollingUpdateDaemonSetStrategyType,
-			RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &pace},
+			RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &maxUnavailable},
 		}
 		_, err = daemonSets.Update(ctx, set, metav1.UpdateOptions{})
 		return err
@@ -72,8 +72,8 @@ func containerRunning(pod *corev1.PodSpec, subcommand string) *corev1.Container 
 	return nil
 }
 
-// awaitUninstallPods returns the nodes that are rid of the agent.
-func (u uninstaller) awaitUninstallPods(ctx context.Context, passedOver sets.Set[string]) (done sets.Set[string], err error) {
+// awaitUninstallPods returns the nodes from which the agent has been removed.
+func (u uninstaller) awaitUninstallPods(ctx context.Context, skipped sets.Set[string]) (done sets.Set[string], err error) {
 	err = u.await(ctx, func() (string, error) {
 		set, err := u.core.AppsV1().DaemonSets(api.Namespace).Get(ctx, names.Agent, metav1.GetOptions{})
 		if err != nil {
@@ -85,13 +85,13 @@ func (u uninstaller) awaitUninstallPods(ctx context.Context, passedOver sets.Set
 			return "", err
 		}
 		var waitingFor string
-		done, waitingFor = readUninstallPods(set, pods.Items, passedOver)
+		done, waitingFor = readUninstallPods(set, pods.Items, skipped)
 		return waitingFor, nil
 	})
 	return done, err
 }
 
-func readUninstallPods(set *appsv1.DaemonSet, pods []corev1.Pod, passedOver sets.Set[string]) (done sets.Set[string], waitingFor string) {
+func readUninstallPods(set *appsv1.DaemonSet, pods []corev1.Pod, skipped sets.Set[string]) (done sets.Set[string], waitingFor string) {
 	done, busy := sets.New[string](), sets.New[string]()
 	for i := range pods {
 		switch pod := &pods[i]; {
@@ -103,7 +103,7 @@ func readUninstallPods(set *appsv1.DaemonSet, pods []corev1.Pod, passedOver sets
 		}
 	}
 	busy = busy.Difference(done)
-	if awaited := busy.Difference(passedOver); awaited.Len() > 0 {
+	if awaited := busy.Difference(skipped); awaited.Len() > 0 {
 		return done, "the agent to go from " + some(sets.List(awaited))
 	}
 	// Between its old pod and its new one, a node has none.

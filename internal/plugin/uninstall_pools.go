@@ -19,7 +19,7 @@ import (
 const cancelHint = "Pools keep the empty revision as their target. Run this again to go on, or call it off with:\n" +
 	"  kubectl -n " + api.Namespace + " delete configmap " + pool.UninstallConfigMap
 
-// rollBackPools has the controller return every node to its own config.
+// rollBackPools has the controller return every node to its base config.
 func (u uninstaller) rollBackPools(ctx context.Context) error {
 	marker := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: pool.UninstallConfigMap}}
 	_, err := u.core.CoreV1().ConfigMaps(api.Namespace).Create(ctx, marker, metav1.CreateOptions{})
@@ -54,7 +54,7 @@ func (u uninstaller) rollBackPools(ctx context.Context) error {
 		return err
 	}
 
-	// The Nodes have the last word: one that is in no pool is in no record.
+	// The Nodes are checked too, because a node that is in no pool is in no record.
 	nodes, err := u.nodes(ctx)
 	if err != nil {
 		return err
@@ -66,13 +66,13 @@ func (u uninstaller) rollBackPools(ctx context.Context) error {
 	if len(pools.stopped) == 0 {
 		pools.stopped = []string{"no pool manages them"}
 	}
-	return fmt.Errorf("nodes still have a revision (%s): %s\nMend that, or use --force to restart their kubelets with no drain",
+	return fmt.Errorf("nodes still have a revision (%s): %s\nFix that, or use --force to restart their kubelets with no drain",
 		some(left), strings.Join(pools.stopped, "; "))
 }
 
 // poolsRollingBack describes the pools that are not yet on the empty revision.
 type poolsRollingBack struct {
-	moving  []string      // will get there by themselves
+	moving  []string      // these pools will get there by themselves
 	stopped []string      // will not
 	notes   []record.Note // of those
 }

@@ -46,17 +46,17 @@ func TestUninstallWaitsForEveryNodesPod(t *testing.T) {
 	}
 	set := &appsv1.DaemonSet{Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 2}}
 	for name, tc := range map[string]struct {
-		second     corev1.Pod
-		passedOver sets.Set[string]
-		want       string
+		second  corev1.Pod
+		skipped sets.Set[string]
+		want    string
 	}{
 		"the old pod is still Ready":   {second: pod("b", "install", "True"), want: "the agent to go from b"},
 		"the new pod has not finished": {second: pod("b", "uninstall", "False"), want: "the agent to go from b"},
 		"the new pod has no node yet":  {second: pod("", "uninstall", "False"), want: "the DaemonSet to start its pods"},
-		"the node is passed over":      {second: pod("b", "install", "False"), passedOver: sets.New("b")},
+		"the node is passed over":      {second: pod("b", "install", "False"), skipped: sets.New("b")},
 		"both have finished":           {second: pod("b", "uninstall", "True")},
 	} {
-		if _, got := readUninstallPods(set, []corev1.Pod{pod("a", "uninstall", "True"), tc.second}, tc.passedOver); got != tc.want {
+		if _, got := readUninstallPods(set, []corev1.Pod{pod("a", "uninstall", "True"), tc.second}, tc.skipped); got != tc.want {
 			t.Errorf("%s: waits for %q, want %q", name, got, tc.want)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 
 // removeController also removes what the controller made outside the manifests,
 // once no replica is left to make it again.
-func (u uninstaller) removeController(ctx context.Context, passedOver sets.Set[string]) error {
+func (u uninstaller) removeController(ctx context.Context, skipped sets.Set[string]) error {
 	err := u.core.AppsV1().Deployments(api.Namespace).Delete(ctx, names.Controller, metav1.DeleteOptions{})
 	if ignoreNotFound(err) != nil {
 		return err
@@ -32,7 +32,7 @@ func (u uninstaller) removeController(ctx context.Context, passedOver sets.Set[s
 		if err != nil {
 			return "", err
 		}
-		if i := slices.IndexFunc(pods.Items, func(p corev1.Pod) bool { return !passedOver.Has(p.Spec.NodeName) }); i >= 0 {
+		if i := slices.IndexFunc(pods.Items, func(p corev1.Pod) bool { return !skipped.Has(p.Spec.NodeName) }); i >= 0 {
 			return "the controller to stop on " + pods.Items[i].Spec.NodeName, nil
 		}
 		return "", nil
@@ -47,7 +47,7 @@ func (u uninstaller) removeController(ctx context.Context, passedOver sets.Set[s
 		retry.RetryOnConflict(retry.DefaultBackoff, func() error { return u.cleanPools(ctx) }))
 }
 
-// cleanPools takes our condition off the pools that the Machine Config Operator
+// cleanPools takes kubelet-agent's condition off the pools that the Machine Config Operator
 // owns. The resource version in the patch protects the other conditions.
 func (u uninstaller) cleanPools(ctx context.Context) error {
 	client := u.dynamic.Resource(poolResource)
@@ -57,23 +57,23 @@ func (u uninstaller) cleanPools(ctx context.Context) error {
 	}
 	for _, pool := range pools.Items {
 		conditions, _, _ := unstructured.NestedSlice(pool.Object, "status", "conditions")
-		ours := slices.IndexFunc(conditions, func(c any) bool {
+		own := slices.IndexFunc(conditions, func(c any) bool {
 			fields, _ := c.(map[string]any)
 			return fields["type"] == api.ConditionKubeletAgentDegraded
 		})
-		if ours < 0 {
+		if own < 0 {
 			continue
 		}
 		patch := fmt.Appendf(nil, `[{"op":"replace","path":"/metadata/resourceVersion","value":%q},`+
-			`{"op":"remove","path":"/status/conditions/%d"}]`, pool.GetResourceVersion(), ours)
+			`{"op":"remove","path":"/status/conditions/%d"}]`, pool.GetResourceVersion(), own)
 		if _, err := client.Patch(ctx, pool.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
-			return fmt.Errorf("taking our condition off pool %s: %w", pool.GetName(), err)
+			return fmt.Errorf("taking kubelet-agent's condition off pool %s: %w", pool.GetName(), err)
 		}
 	}
 	return nil
 }
 
-// cleanNodes takes our marks off each Node that has no agent, and names the others.
+// cleanNodes takes kubelet-agent's marks off each Node that has no agent, and names the others.
 func (u uninstaller) cleanNodes(ctx context.Context, uninstalled sets.Set[string]) (remaining []string, err error) {
 	nodes, err := u.core.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -101,7 +101,7 @@ func (u uninstaller) cleanNode(ctx context.Context, node *corev1.Node) error {
 	}
 	var operations []string
 	for _, key := range slices.Sorted(maps.Keys(node.Annotations)) {
-		if name, ours := strings.CutPrefix(key, api.Group+"/"); ours {
+		if name, own := strings.CutPrefix(key, api.Group+"/"); own {
 			operations = append(operations, fmt.Sprintf(`{"op":"remove","path":"/metadata/annotations/%s~1%s"}`, api.Group, name))
 		}
 	}

@@ -70,7 +70,7 @@ func offline(set manifest.Set, openShift bool) pool.Cluster {
 // between finds the problems of configs that are certain to be merged: those
 // that reach one of the known pools, and those that have the same selector.
 func between(set manifest.Set, openShift bool) resource.Findings {
-	// Those that would never be applied keep kubelet's rules alone, and trouble no other.
+	// A config that would never be applied is checked alone, so that it causes no problems in others.
 	var findings resource.Findings
 	for _, config := range slices.Concat(set.Replaced, slices.DeleteFunc(slices.Clone(set.Configs), named)) {
 		findings = append(findings, locate(config, kubeletconfig.Merge(config.Layer).Check())...)

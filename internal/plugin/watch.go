@@ -19,11 +19,11 @@ import (
 )
 
 const (
-	// pollInterval is that at which the controller refreshes a record's status.
+	// pollInterval is the interval at which the controller refreshes a record's status.
 	// Polling a few small objects needs no care when the API server restarts,
 	// as it may in a rollout to the control plane.
 	pollInterval = time.Second
-	// pollTimeout ends a look that hangs on a connection to a server that has gone.
+	// pollTimeout ends a poll that hangs on a connection to a server that has gone.
 	pollTimeout = time.Minute
 	// warmUp is how long an API server that is back may deny rights and resources that it has yet to load.
 	warmUp = 30 * time.Second
@@ -53,8 +53,8 @@ func (s survey) watch(cmd *cobra.Command, output *cli.Output, timeout time.Durat
 	return show(cmd, output, result, !slices.ContainsFunc(result.Pools, func(s poolStatus) bool { return !s.updated() }))
 }
 
-// follow looks until every pool's rollout has ended. Once a look has succeeded,
-// it outlasts an API server that is away.
+// follow polls until every pool's rollout has ended. Once a poll has succeeded,
+// it survives an unreachable API server.
 func follow(ctx context.Context, look func(context.Context) (fleet, error), line *progress) (fleet, error) {
 	var last []poolStatus
 	var away time.Time
@@ -69,7 +69,7 @@ func follow(ctx context.Context, look func(context.Context) (fleet, error), line
 			last = f.Pools
 			line.update(last, time.Now())
 		case ctx.Err() != nil:
-		case last != nil && passing(err):
+		case last != nil && isTransient(err):
 			away = time.Now()
 			line.trouble(err)
 		case time.Since(away) > warmUp:
@@ -81,8 +81,8 @@ func follow(ctx context.Context, look func(context.Context) (fleet, error), line
 	}
 }
 
-// passing reports whether an error is that of an API server which may come back.
-func passing(err error) bool {
+// isTransient reports whether an error comes from an API server which may come back.
+func isTransient(err error) bool {
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
 		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err)

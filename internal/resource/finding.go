@@ -30,7 +30,7 @@ type Finding struct {
 	kubeletconfig.Problem
 }
 
-// String gives "FILE:LINE: field.path: problem; hint", with "warning: " before
+// String returns "FILE:LINE: field.path: problem; hint", with "warning: " before
 // the path of one that refuses nothing. It is always one line of printable
 // text, whatever the file held.
 func (f Finding) String() string {
@@ -63,7 +63,7 @@ func Printable(s string) string {
 // Findings are in the order of the input.
 type Findings []Finding
 
-// Count gives the number of findings of that severity.
+// Count returns the number of findings of that severity.
 func (fs Findings) Count(severity kubeletconfig.Severity) (n int) {
 	for _, f := range fs {
 		if f.Severity == severity {
@@ -100,7 +100,7 @@ func (o Origin) Locate(p kubeletconfig.Problem) Finding {
 	return f
 }
 
-// Findings gives the object's problems, from its first line to its last.
+// Findings returns the object's problems, from its first line to its last.
 func (o Origin) Findings() Findings {
 	var found Findings
 	for _, p := range o.Problems {

@@ -14,7 +14,7 @@ var operators = []string{
 	string(metav1.LabelSelectorOpExists), string(metav1.LabelSelectorOpDoesNotExist),
 }
 
-// selector gives nil for one that is missing, empty or malformed: none of those selects anything.
+// selector returns nil for one that is missing, empty or malformed: none of those selects anything.
 func (c *checker) selector(path string, v value) (selector *metav1.LabelSelector, valid bool) {
 	before := len(c.problems)
 	selector = new(metav1.LabelSelector)
