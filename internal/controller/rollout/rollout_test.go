@@ -200,9 +200,9 @@ func TestCacheThatLacksTheLeadersOwnWritesRepeatsNone(t *testing.T) {
 
 func TestCacheWithAnOlderRecordDoesNotUndoTheSoak(t *testing.T) {
 	withServer(t, 2, func(s *server) {
-		l := s.newLeader()
-		l.sync()
+		s.newLeader().sync()
 		s.finish("n0")
+		l := s.newLeader()
 		l.cached = s.frozenCache()
 		l.syncFor(time.Minute)
 		s.expectAsked("n0", "n1")
