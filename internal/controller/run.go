@@ -97,7 +97,7 @@ func newManager(config *rest.Config, o options) (manager.Manager, *restoreGuard,
 	if err != nil {
 		return nil, nil, err
 	}
-	lock.LockConfig.EventRecorder = mgr.GetEventRecorderFor(lock.Identity()) //nolint:staticcheck // leader election takes only the old recorder
+	lock.LockConfig.EventRecorder = mgr.GetEventRecorderFor(lock.Identity())
 	return mgr, guard, nil
 }
 
