@@ -55,6 +55,13 @@ func valueOf(v any) Value {
 }
 
 func (v Value) decode() any {
+	// Most values are strings with no escapes or numbers, which need no decoder.
+	switch s := string(v); {
+	case len(s) > 1 && s[0] == '"' && !strings.Contains(s, `\`):
+		return s[1 : len(s)-1]
+	case s != "" && s[0] >= '0' && s[0] <= '9':
+		return json.Number(s)
+	}
 	decoded, _ := decodeJSON([]byte(v)) // only the empty Value fails, and is nil
 	return decoded
 }

@@ -16,6 +16,9 @@ func (m Merged) Check() Problems { return m.CheckOver(Layer{}) }
 
 // CheckOver is [Merged.Check] where a part of the nodes' base configs is known.
 func (m Merged) CheckOver(own Layer) Problems {
+	if len(m.Fields) == 0 {
+		return nil // no config could be blamed for a violation
+	}
 	top := m.layer()
 	if top.sets("reservedSystemCPUs") { // [Lay] clears what conflicts with it
 		own = own.Without(func(s Setting) bool {
