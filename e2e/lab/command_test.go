@@ -115,7 +115,7 @@ func TestDownWorksAfterACrash(t *testing.T) {
 	checkHost()
 }
 
-func TestDemoTellsItsStoryAndCleansUp(t *testing.T) {
+func TestDemoRunsToItsEndAndCleansUp(t *testing.T) {
 	t.Parallel()
 	out, err := playDemo(t, "told", "")
 	if err != nil {
