@@ -17,15 +17,15 @@ $(if $(SUDO_USER),$(error sudo has left Go out of the PATH; use: sudo env "PATH=
 $(error Go is missing: install 1.21 or later from https://go.dev/dl, which then fetches the version that go.mod names)
 endif
 
-# These packages start no goroutine, nor does the walk through every crash of an
-# apply. The race detector would only make them take minutes.
+# These packages start no goroutine, and the simulated node runs one at a time. The
+# race detector would only make them take minutes.
 pure := $(addprefix $(MODULE)/internal/,kubeletconfig manifest resource pool pool/plan pool/record)
-walk_test := EveryFailingOperation
+simulated_tests := 'TestSimulation$$|EveryFailingOperation'
 
 ifeq ($(shell go env GOOS),linux)
 programs := ./cmd/...
 unit = $(filter-out $(pure),$(shell go list ./... | grep -v '/e2e/')) ./e2e/summary
-walk := ./agent/internal/apply
+simulated := ./agent/internal/daemon
 # The slowest start first, so that the run does not end on one of them alone.
 slow := $(wildcard $(addprefix ./e2e/,apply heal rollout lifecycle))
 e2e := $(slow) $(filter-out $(slow) ./e2e/summary,$(patsubst %/,%,$(sort $(dir $(wildcard ./e2e/*/*_test.go)))))
@@ -84,9 +84,9 @@ bin/release-%:
 
 test: prepare ## Run the unit tests, and as root the tests in the lab
 	@go build -o bin/ ./e2e/summary
-	@{ $(race) -json -skip $(walk_test) $(unit) || echo FAILED; \
+	@{ $(race) -json -skip $(simulated_tests) $(unit) || echo FAILED; \
 		go test -json $(pure) || echo FAILED; \
-		$(if $(walk),go test -json -run $(walk_test) $(walk) || echo FAILED;) \
+		$(if $(simulated),go test -json -run $(simulated_tests) $(simulated) || echo FAILED;) \
 		$(if $(e2e),$(in_lab) -json -p 3 -timeout 30m $(e2e) || echo FAILED;) } | bin/summary $(skips)
 
 bench: prepare ## Measure the figures of docs/performance.md (root; wants a quiet machine)

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -12,16 +10,16 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/apply"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/control"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/daemon"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
-
-const applyMethod control.Method[apply.Request, apply.Outcome] = "apply"
 
 func applyCommand() *cobra.Command {
 	var (
@@ -34,11 +32,11 @@ func applyCommand() *cobra.Command {
 		Long: "Apply a KubeletConfig on a node that no pool manages, with the same checks and rollback\n" +
 			"as a pool's change, and wait for the outcome.\n\n" +
 			"The files replace what was applied before. Several configs merge as a pool's do, and their\n" +
-			"selectors are ignored. A config with an empty spec returns kubelet to the node's own config.",
+			"selectors are ignored. A config with an empty spec returns kubelet to the node's base config.",
 		Example: "  kubelet-agent apply -f max-pods.yaml --dry-run\n  kubelet-agent apply -f max-pods.yaml",
 		Args:    cobra.NoArgs,
 	}
-	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a file, a folder, or - for standard input; may be repeated")
+	cmd.Flags().StringArrayVarP(&paths, "filename", "f", nil, "a file, a directory, or - for standard input; may be repeated")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the fields that would change and the plan, and change nothing")
 	output := cli.AddOutputFlag(cmd)
 
@@ -53,7 +51,7 @@ func applyCommand() *cobra.Command {
 		if findings.HasErrors() {
 			return cli.Exit(cli.ExitFailure)
 		}
-		result, err := applyMethod.Call(cmd.Context(), control.Socket, apply.Request{Revision: revision, DryRun: dryRun})
+		result, err := daemon.ApplyMethod.Call(cmd.Context(), control.Socket, txn.Request{Revision: revision, DryRun: dryRun})
 		if err != nil {
 			return err
 		}
@@ -72,34 +70,34 @@ func applyCommand() *cobra.Command {
 }
 
 // readRevision merges the configs in some files, by priority and then in their order.
-func readRevision(paths []string, stdin io.Reader) (api.Revision, manifest.Findings) {
+func readRevision(paths []string, stdin io.Reader) (api.Revision, resource.Findings) {
 	set := manifest.Load(paths, stdin, manifest.Options{OneNode: true})
 	if set.Findings.HasErrors() {
 		return api.Revision{}, set.Findings
 	}
 	if len(set.Configs) == 0 { // pools alone must not pass for the empty revision
-		problem := kubeletconfig.Problem{Severity: kubeletconfig.Error, Message: "there is no KubeletConfig to apply"}
-		return api.Revision{}, append(set.Findings, manifest.Finding{Position: manifest.Position{File: paths[0]}, Problem: problem})
+		problem := kubeletconfig.Problem{Severity: kubeletconfig.Error, Code: kubeletconfig.CodeNothingToCheck, Message: "there is no KubeletConfig to apply"}
+		return api.Revision{}, append(set.Findings, resource.Finding{Position: resource.Position{File: paths[0]}, Problem: problem})
 	}
 	for i := range set.Configs {
 		set.Configs[i].CreationTimestamp = metav1.Time{} // a dump's age does not count here
 	}
-	rendering := pool.Cluster{Configs: set.Configs}.RenderTogether(apply.LocalPool)
+	rendering := pool.Cluster{Configs: set.Configs}.RenderTogether(txn.LocalPool)
 	for _, problem := range rendering.Problems {
-		at := slices.IndexFunc(set.Configs, func(c manifest.Config) bool { return c.Source() == problem.Source })
+		at := slices.IndexFunc(set.Configs, func(c resource.Config) bool { return c.Source() == problem.Source })
 		set.Findings = append(set.Findings, set.Configs[max(at, 0)].Locate(problem))
 	}
 	return rendering.Revision, set.Findings
 }
 
-func printApplied(w io.Writer, result apply.Outcome) error {
+func printApplied(w io.Writer, result txn.Outcome) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	plan := result.Plan
 	if len(plan.Changes) > 0 {
 		fmt.Fprintln(table, "FIELD\tFROM\tTO")
 		for _, c := range plan.Changes {
-			fmt.Fprintf(table, "%s\t%s\t%s\n", manifest.Printable(c.Path),
-				manifest.Printable(apply.Describe(c.Old)), manifest.Printable(apply.Describe(c.New)))
+			fmt.Fprintf(table, "%s\t%s\t%s\n", resource.Printable(c.Path),
+				resource.Printable(txn.Describe(c.Old)), resource.Printable(txn.Describe(c.New)))
 		}
 		fmt.Fprintln(table)
 	}
@@ -123,7 +121,7 @@ func printApplied(w io.Writer, result apply.Outcome) error {
 	return table.Flush()
 }
 
-func steps(plan apply.Plan) []string {
+func steps(plan txn.Plan) []string {
 	var steps []string
 	if len(plan.Drain) > 0 {
 		steps = append(steps, "needs a drained node: "+strings.Join(plan.Drain, "; "))
@@ -138,22 +136,4 @@ func steps(plan apply.Plan) []string {
 		steps = append(steps, "remove "+path)
 	}
 	return append(steps, "restart kubelet")
-}
-
-// serveApply waits for the outcome. If the caller leaves, the change goes on.
-func (d *daemon) serveApply(ctx context.Context, request apply.Request) (apply.Outcome, error) {
-	var (
-		outcome <-chan apply.Outcome
-		refusal error
-	)
-	err := d.onLoop(ctx, func(context.Context) { outcome, refusal = d.applier.Submit(request) })
-	if err = cmp.Or(err, refusal); err != nil {
-		return apply.Outcome{}, err
-	}
-	select {
-	case result := <-outcome:
-		return result, nil
-	case <-ctx.Done():
-		return apply.Outcome{}, ctx.Err()
-	}
 }

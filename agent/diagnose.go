@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/daemon"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
@@ -47,14 +49,14 @@ func diagnoseCommand() *cobra.Command {
 		manager := systemd.New()
 		defer manager.Close()
 
-		daemons := askStance(ctx)
-		snapshot, found, err := heal.Inspect(ctx, manager, daemons.Policy)
+		mode := daemon.AskMode(ctx)
+		snapshot, found, err := daemon.Inspect(ctx, observe.Machine(manager), mode.Policy)
 		if err != nil {
 			return err
 		}
 		d := diagnosis{
 			Kubelet: found.State, Code: found.Code, Message: found.Summary(), Chain: found.Chain,
-			Log: found.Log.Lines, Agent: daemons.Mode, Action: found.Action.String(), NextStep: found.Advice,
+			Log: found.Log.Lines, Agent: mode.Name, Action: found.Action.String(), NextStep: found.Advice,
 		}
 		switch {
 		case raw:
@@ -99,7 +101,7 @@ func (d diagnosis) plan() string {
 	switch {
 	case d.Action == "":
 		return "only reports this"
-	case d.Agent == modeHealing:
+	case d.Agent == daemon.ModeHealing:
 		return "will " + d.Action
 	}
 	return fmt.Sprintf("would %s, but is %s", d.Action, d.Agent)

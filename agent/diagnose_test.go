@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/daemon"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
@@ -13,7 +14,7 @@ import (
 func TestDiagnoseDrawsTheChainDownToTheCulprit(t *testing.T) {
 	var out strings.Builder
 	err := diagnosis{
-		Code: api.CodeDependencyFailed, Message: "kubelet is down", Agent: modeHeld, Action: "start kubelet.service", NextStep: "look",
+		Code: api.CodeDependencyFailed, Message: "kubelet is down", Agent: daemon.ModeHeld, Action: "start kubelet.service", NextStep: "look",
 		Chain: []heal.Link{
 			{Unit: "kubelet.service", State: "inactive (dead)"},
 			{Unit: "a.target", Relation: "needs", State: "inactive (dead)"},

@@ -67,7 +67,7 @@ type placement struct{ host, stay string }
 
 func addPlacementFlags(cmd *cobra.Command) *placement {
 	p := new(placement)
-	cmd.Flags().StringVar(&p.host, "host", "", "in a pod: the `folder` at which the host's root is mounted")
+	cmd.Flags().StringVar(&p.host, "host", "", "in a pod: the `directory` at which the host's root is mounted")
 	cmd.Flags().StringVar(&p.stay, "stay", "",
 		"in a pod: keep running, mirror the unit's journal, and answer /readyz at this `address`")
 	return p

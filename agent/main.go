@@ -1,5 +1,5 @@
-// Package agent is the program that runs on each node: its commands, and the one
-// loop that heals kubelet, applies the node's revision and reports on both.
+// Package agent is the program that runs on each node: its commands. The daemon
+// behind them heals kubelet, applies the node's revision and reports on both.
 //
 // It runs on every node, so it stays small: it imports neither
 // controller-runtime, nor a clientset, nor OpenShift's types.

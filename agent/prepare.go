@@ -3,7 +3,7 @@ package agent
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/apply"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
@@ -17,7 +17,7 @@ func prepareCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			manager := systemd.New()
 			defer manager.Close()
-			return apply.Prepare(cmd.Context(), manager)
+			return newNode(cmd, manager).Prepare(cmd.Context(), &kubelet.Cache{})
 		},
 	}
 }

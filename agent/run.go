@@ -2,37 +2,31 @@ package agent
 
 import (
 	"os"
-	"time"
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/apply"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/daemon"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 )
 
 type runOptions struct {
-	observeOnly       bool
-	settle            time.Duration
-	gateTimeout       time.Duration
-	stuckAfter        time.Duration
-	unresponsiveAfter time.Duration
-	leaveAlone        []string
-	metricsAddress    string
-	debug             bool
+	daemon.Options
+	debug bool
 }
 
 func (o runOptions) check() error {
 	switch {
-	case o.settle < 0:
+	case o.Settle < 0:
 		return cli.Usagef("--settle must not be negative")
-	case o.gateTimeout <= o.settle:
-		return cli.Usagef("--gate-timeout (%v) must be above --settle (%v), or every change would be rolled back", o.gateTimeout, o.settle)
-	case o.stuckAfter <= 0 || o.unresponsiveAfter <= 0:
+	case o.GateTimeout <= o.Settle:
+		return cli.Usagef("--gate-timeout (%v) must be above --settle (%v), or every change would be rolled back", o.GateTimeout, o.Settle)
+	case o.StuckAfter <= 0 || o.UnresponsiveAfter <= 0:
 		return cli.Usagef("--stuck-after and --unresponsive-after must be above zero")
 	}
 	return nil
@@ -55,7 +49,7 @@ func runCommand() *cobra.Command {
 				level = zap.DebugLevel
 			}
 			log := newLogger(level)
-			if err := run(cmd.Context(), o, log); err != nil {
+			if err := daemon.Run(cmd.Context(), o.Options, log); err != nil {
 				log.Error("the agent cannot run", zap.Error(err))
 				return cli.Exit(cli.ExitFailure)
 			}
@@ -63,13 +57,13 @@ func runCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&o.observeOnly, "observe-only", false, "report what the agent would do, and do none of it")
-	flags.DurationVar(&o.settle, "settle", apply.DefaultSettle, "how long kubelet must last on a new revision before that is committed")
-	flags.DurationVar(&o.gateTimeout, "gate-timeout", apply.DefaultGateTimeout, "how long kubelet has to prove itself on a new revision before that is rolled back")
-	flags.DurationVar(&o.stuckAfter, "stuck-after", heal.DefaultStuckAfter, "how long a unit may hang before it is restarted")
-	flags.DurationVar(&o.unresponsiveAfter, "unresponsive-after", heal.DefaultUnresponsiveAfter, "how long kubelet may leave healthz unanswered before it is restarted")
-	flags.StringSliceVar(&o.leaveAlone, "leave-alone", heal.DefaultLeaveAlone, "patterns of units that are never stopped")
-	flags.StringVar(&o.metricsAddress, "metrics-address", "127.0.0.1:19743", "where to serve /metrics; empty for nowhere")
+	flags.BoolVar(&o.ObserveOnly, "observe-only", false, "report what the agent would do, and do none of it")
+	flags.DurationVar(&o.Settle, "settle", txn.DefaultSettle, "how long kubelet must last on a new revision before that is committed")
+	flags.DurationVar(&o.GateTimeout, "gate-timeout", txn.DefaultGateTimeout, "how long kubelet has to prove itself on a new revision before that is rolled back")
+	flags.DurationVar(&o.StuckAfter, "stuck-after", heal.DefaultStuckAfter, "how long a unit may hang before it is restarted")
+	flags.DurationVar(&o.UnresponsiveAfter, "unresponsive-after", heal.DefaultUnresponsiveAfter, "how long kubelet may leave healthz unanswered before it is restarted")
+	flags.StringSliceVar(&o.LeaveAlone, "leave-alone", heal.DefaultLeaveAlone, "patterns of units that are never stopped")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", "127.0.0.1:19743", "where to serve /metrics; empty for nowhere")
 	flags.BoolVar(&o.debug, "debug", false, "log more")
 	return cmd
 }

@@ -28,6 +28,8 @@ const (
 	CodeCertificateExpired Code = "CertificateExpired"
 	CodeSwapEnabled        Code = "SwapEnabled"
 	CodeDiskFull           Code = "DiskFull"
+	// CodeSystemdUnreachable says that the agent cannot tell.
+	CodeSystemdUnreachable Code = "SystemdUnreachable"
 )
 
 // Why a revision is not in force, or not yet.

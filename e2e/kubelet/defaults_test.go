@@ -8,16 +8,16 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
-func load(t *testing.T, own kubeletconfig.Own) kubeletconfig.Config {
+func load(t *testing.T, own kubeletconfig.Base) kubeletconfig.Config {
 	t.Helper()
-	config, err := kubeletconfig.Load(own)
+	config, err := kubeletconfig.LoadBase(own)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return config
 }
 
-func (b bench) runsAsLoaded(t *testing.T, own kubeletconfig.Own, excused ...string) {
+func (b bench) runsAsLoaded(t *testing.T, own kubeletconfig.Base, excused ...string) {
 	t.Helper()
 	running, err := b.run(t, own)
 	if err != nil {
@@ -86,10 +86,10 @@ allowedUnsafeSysctls: [kernel.sem]`,
 		if len(flags) == 0 {
 			t.Fatal("kubelet's help names no such flag")
 		}
-		bare := load(t, kubeletconfig.Own{})
+		bare := load(t, kubeletconfig.Base{})
 		for _, flag := range flags {
 			changesConfig := func(value string) bool {
-				return kubeletconfig.Diff(bare, load(t, kubeletconfig.Own{Args: []string{flag[1] + "=" + value}})) != nil
+				return kubeletconfig.Diff(bare, load(t, kubeletconfig.Base{Args: []string{flag[1] + "=" + value}})) != nil
 			}
 			if !slices.ContainsFunc([]string{"true", "false", "7", "7s", "a=true", "a:b"}, changesConfig) {
 				t.Errorf("%s would hide a field unnoticed", flag[1])

@@ -47,7 +47,7 @@ func (b bench) judge(t *testing.T, c config) (kubeletconfig.Overlay, error) {
 		return kubeletconfig.Overlay{}, err
 	}
 	merged := kubeletconfig.Merge(layer)
-	overlay, err := kubeletconfig.Lay(merged.Revision(), b.own(header), kubeletconfig.Size{})
+	overlay, err := kubeletconfig.NewOverlay(merged.Revision(), b.own(header), kubeletconfig.Size{})
 	if err != nil {
 		t.Fatalf("%s: %v", c, err)
 	}

@@ -50,8 +50,8 @@ ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --node-ip=`
 }
 
 // own describes a kubelet with that main file, the lab's flags, and these.
-func (b bench) own(main string, flags ...string) kubeletconfig.Own {
-	return kubeletconfig.Own{
+func (b bench) own(main string, flags ...string) kubeletconfig.Base {
+	return kubeletconfig.Base{
 		Main: kubeletconfig.File{Path: mainFile, Content: []byte(main)},
 		Args: slices.Concat(labFlags, flags), Version: b.version,
 	}
@@ -62,7 +62,7 @@ const started = "Starting Kubelet Plugin Manager"
 
 // launch starts kubelet afresh, and waits until it has exited or logged a line
 // that holds until. It returns kubelet's last errors, or "" if it still runs.
-func (b bench) launch(own kubeletconfig.Own, until string) string {
+func (b bench) launch(own kubeletconfig.Base, until string) string {
 	const seconds = 30 // a start takes one on a quiet machine
 	args, dropIn := own.Args, ""
 	if len(own.DropIns) > 0 {
@@ -81,7 +81,7 @@ func (b bench) launch(own kubeletconfig.Own, until string) string {
 }
 
 // run starts kubelet, and returns the config that it says it runs.
-func (b bench) run(t *testing.T, own kubeletconfig.Own) (config kubeletconfig.Config, err error) {
+func (b bench) run(t *testing.T, own kubeletconfig.Base) (config kubeletconfig.Config, err error) {
 	if lastWords := b.launch(own, started); lastWords != "" {
 		return config, fmt.Errorf("kubelet %s", lastWords)
 	}

@@ -94,7 +94,7 @@ func explainAgrees(t *testing.T, l *labtest.Lab, _ *os.Process) {
 	if strings.Contains(r.stdout, "note:") {
 		t.Error("explain has doubts about a node that is up to date")
 	}
-	plugin(t, "explain worker-0 podPidsLimit").expect(0, "podPidsLimit - 4096 the node's own config")
+	plugin(t, "explain worker-0 podPidsLimit").expect(0, "podPidsLimit - 4096 the node's base config")
 	plugin(t, "explain nowhere").expect(1, `"nowhere" not found`)
 
 	piped(t, l.Kubectl("get", "kubeletconfigs,mcp", "-o", "yaml"), "diff -f - --exit-code").expect(0, "Nothing would change")

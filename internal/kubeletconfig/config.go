@@ -17,8 +17,8 @@ type File struct {
 	Content []byte
 }
 
-// Own is a node's base config: how it starts kubelet without the agent.
-type Own struct {
+// Base is a node's base config: how it starts kubelet without the agent.
+type Base struct {
 	// Main is the file that --config names, or the zero File.
 	Main File
 	// DropIns are the *.conf files under --config-dir, in kubelet's order, and
@@ -37,8 +37,8 @@ type Config struct {
 	typed  *kubeletv1beta1.KubeletConfiguration
 }
 
-// Load returns the node's base config.
-func Load(own Own) (Config, error) {
+// LoadBase returns the node's base config.
+func LoadBase(own Base) (Config, error) {
 	n, err := readNode(own)
 	if err != nil {
 		return Config{}, err
@@ -80,7 +80,7 @@ func withoutType(fields object) object {
 	return patched(fields, object{"apiVersion": nil, "kind": nil})
 }
 
-// node is an [Own] that has been read.
+// node is an [Base] that has been read.
 type node struct {
 	minor int
 	// main is the main file as written, with its paths made absolute.
@@ -90,7 +90,7 @@ type node struct {
 	flags         []flagValue
 }
 
-func readNode(own Own) (node, error) {
+func readNode(own Base) (node, error) {
 	n := node{minor: minorOf(own.Version), main: filelessDefaults(), flags: readFlags(own.Args)}
 	if own.Main.Path != "" || own.Main.Content != nil {
 		var err error

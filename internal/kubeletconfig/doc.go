@@ -2,7 +2,7 @@
 // the plugin know about kubelet's configuration. All of it is pure.
 //
 // In the cluster, [ParseSpec] reads a resource into a sparse [Layer], and
-// [Merge] stacks a pool's layers into a revision. On a node, [Lay] puts that
+// [Merge] stacks a pool's layers into a revision. On a node, [NewOverlay] puts that
 // revision over the node's base config, [Preflight] checks the result against
 // the machine, and [Diff], [ImpactOf] and [Displaces] tell what the change costs.
 //

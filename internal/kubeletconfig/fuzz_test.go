@@ -26,16 +26,16 @@ func survives(t rapid.TB, spec []byte) {
 	if got, want := nameOf(t, Merge(again)), nameOf(t, merged); got != want {
 		t.Fatalf("the node reads %s as %s", showLayer(layer), showLayer(again))
 	}
-	overlay, err := Lay(merged.Revision(), rhcos(), machineSize)
+	overlay, err := NewOverlay(merged.Revision(), rhcos(), machineSize)
 	if err != nil {
 		t.Fatalf("overlaying %s: %v", showLayer(layer), err)
 	}
 	Preflight(overlay, machine)
-	ImpactOf(Diff(overlay.Own, overlay.Effective))
+	ImpactOf(Diff(overlay.Base, overlay.Effective))
 
 	// YAML respells numbers, and only a known field's have been given one spelling.
 	known, _ := ParseSpec(spec, Options{})
-	if overlay, err = Lay(Merge(known).Revision(), rhcos(), machineSize); err != nil {
+	if overlay, err = NewOverlay(Merge(known).Revision(), rhcos(), machineSize); err != nil {
 		t.Fatalf("overlaying %s: %v", showLayer(known), err)
 	}
 	checkFiles(t, overlay, rhcos())

@@ -11,8 +11,8 @@ import (
 // Overlay is a revision on top of one node's base config. With DropIn or with
 // Merged, and with its Flags removed or overridden, kubelet runs Effective.
 type Overlay struct {
-	// Own is the config without the revision, and Effective the one with it.
-	Own, Effective Config
+	// Base is the config without the revision, and Effective the one with it.
+	Base, Effective Config
 	// Fields are the paths that the revision sets on this node.
 	Fields []string
 	// DropIn is the revision as a sparse file for --config-dir, and Merged the
@@ -28,9 +28,9 @@ type Overlay struct {
 	minor int
 }
 
-// Lay validates a revision again, sizes it, and overlays it on the node's base config.
+// NewOverlay validates a revision again, sizes it, and overlays it on the node's base config.
 // Whether kubelet can run the result is for [Preflight] to say.
-func Lay(revision api.Revision, own Own, size Size) (Overlay, error) {
+func NewOverlay(revision api.Revision, own Base, size Size) (Overlay, error) {
 	if revision.AutoSizingReserved && (size.CPUs <= 0 || size.MemoryBytes <= 0) {
 		return Overlay{}, errors.New("autoSizingReserved: the node's size is unknown")
 	}
@@ -43,14 +43,14 @@ func Lay(revision api.Revision, own Own, size Size) (Overlay, error) {
 		return Overlay{}, err
 	}
 	o := Overlay{minor: n.minor, SystemReserved: reservations(dropIn)}
-	if o.Own, err = n.config(nil, n.flags); err != nil {
+	if o.Base, err = n.config(nil, n.flags); err != nil {
 		return Overlay{}, err
 	}
-	o.Effective = o.Own
+	o.Effective = o.Base
 	if len(dropIn) == 0 {
 		return o, nil
 	}
-	err = o.overlayOn(n, patched(n.companions(dropIn, o.Own), dropIn))
+	err = o.overlayOn(n, patched(n.companions(dropIn, o.Base), dropIn))
 	return o, err
 }
 

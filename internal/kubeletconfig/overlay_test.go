@@ -27,26 +27,26 @@ func configFile(name, fields string) File {
 	return File{"/etc/kubernetes/" + name, []byte("{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, " + fields + "}")}
 }
 
-func nodeWith(fields string, args ...string) Own {
-	return Own{Main: configFile("kubelet.conf", fields), Args: append([]string{"/usr/bin/kubelet"}, args...), Version: "v1.34.3"}
+func nodeWith(fields string, args ...string) Base {
+	return Base{Main: configFile("kubelet.conf", fields), Args: append([]string{"/usr/bin/kubelet"}, args...), Version: "v1.34.3"}
 }
 
-func rhcos() Own {
+func rhcos() Base {
 	return nodeWith(`maxPods: 250, serializeImagePulls: false, systemReserved: {pid: "9"}`,
 		"--system-reserved=cpu=500m,memory=1Gi,ephemeral-storage=1Gi", "--v=2")
 }
 
-func overlayOn(t *testing.T, spec string, own Own) Overlay {
+func overlayOn(t *testing.T, spec string, own Base) Overlay {
 	t.Helper()
-	o, err := Lay(revisionOf(t, spec), own, machineSize)
+	o, err := NewOverlay(revisionOf(t, spec), own, machineSize)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return o
 }
 
-func load(t interface{ Fatal(...any) }, own Own) Config {
-	c, err := Load(own)
+func load(t interface{ Fatal(...any) }, own Base) Config {
+	c, err := LoadBase(own)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func showChanges(changes []Change) string {
 }
 
 func TestTheBaseConfigIsReadAsKubeletReadsIt(t *testing.T) {
-	withDropIns := func(own Own, dropIns ...string) Own {
+	withDropIns := func(own Base, dropIns ...string) Base {
 		for _, fields := range dropIns {
 			own.DropIns = append(own.DropIns, configFile("a.conf", fields))
 		}
@@ -71,7 +71,7 @@ func TestTheBaseConfigIsReadAsKubeletReadsIt(t *testing.T) {
 	const others = "evictionHard.imagefs.available:15%> evictionHard.imagefs.inodesFree:5%> " +
 		"evictionHard.memory.available:100Mi>1Gi evictionHard.nodefs.available:10%> evictionHard.nodefs.inodesFree:5%>"
 	for name, c := range map[string]struct {
-		own  Own
+		own  Base
 		want string // against an empty main file
 	}{
 		"zeros give the default":                       {nodeWith(`maxPods: 0, syncFrequency: 0s, podsPerCore: 0, clusterDNS: []`), ""},
@@ -98,7 +98,7 @@ func TestTheBaseConfigIsReadAsKubeletReadsIt(t *testing.T) {
 		},
 		"a flag with an empty variable": {nodeWith(``, "--v="), ""},
 		"no config file at all": {
-			Own{Version: "v1.34.3"},
+			Base{Version: "v1.34.3"},
 			"authentication.anonymous.enabled:false>true authentication.webhook.enabled:true>false authorization.mode:Webhook>AlwaysAllow readOnlyPort:>10255",
 		},
 	} {
@@ -118,7 +118,7 @@ func TestAnUnreadableFileIsNamed(t *testing.T) {
 		"- a":          "where a map belongs",
 		string(configFile("", "maxPods: many").Content): "maxPods",
 	} {
-		_, err := Load(Own{Main: File{"/etc/kubelet.conf", []byte(content)}})
+		_, err := LoadBase(Base{Main: File{"/etc/kubelet.conf", []byte(content)}})
 		if err == nil || !strings.HasPrefix(err.Error(), "/etc/kubelet.conf: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", content, err, want)
 		}
@@ -127,7 +127,7 @@ func TestAnUnreadableFileIsNamed(t *testing.T) {
 
 // checkFiles holds an overlay to its promise: whichever file carries it, and
 // whether its flags are removed or overridden, kubelet runs Effective.
-func checkFiles(t interface{ Fatal(...any) }, o Overlay, own Own) {
+func checkFiles(t interface{ Fatal(...any) }, o Overlay, own Base) {
 	removed := slices.DeleteFunc(slices.Clone(own.Args), func(arg string) bool {
 		return slices.ContainsFunc(o.Flags, func(f Flag) bool { return strings.HasPrefix(arg, "--"+f.Name+"=") })
 	})
@@ -145,7 +145,7 @@ func checkFiles(t interface{ Fatal(...any) }, o Overlay, own Own) {
 			asDropIn.DropIns = []File{{"ours.conf", o.DropIn}}
 			asCopy.Main = File{"/run/kubelet.conf", o.Merged}
 		}
-		for _, node := range []Own{asDropIn, asCopy} {
+		for _, node := range []Base{asDropIn, asCopy} {
 			if changes := Diff(o.Effective, load(t, node)); changes != nil {
 				t.Fatal(fmt.Sprintf("with %q, %s and %q, kubelet would differ in %s", args, node.Main.Content, node.DropIns, showChanges(changes)))
 			}
@@ -156,7 +156,7 @@ func checkFiles(t interface{ Fatal(...any) }, o Overlay, own Own) {
 func TestARevisionChangesJustWhatItSays(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec string
-		own  Own
+		own  Base
 		want string
 	}{
 		"nothing":                  {``, rhcos(), ""},
@@ -190,7 +190,7 @@ func TestARevisionChangesJustWhatItSays(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := overlayOn(t, c.spec, c.own)
-			if got := showChanges(Diff(o.Own, o.Effective)); got != c.want {
+			if got := showChanges(Diff(o.Base, o.Effective)); got != c.want {
 				t.Errorf("got %s\nwant %s", got, c.want)
 			}
 			checkFiles(t, o, c.own)
@@ -210,8 +210,8 @@ func TestEveryWayOfCarryingARevisionGivesTheSameConfig(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		own := Own{Main: File{"/etc/kubelet.conf", main}, Args: rapid.SliceOfN(rapid.SampledFrom(flags), 0, 4).Draw(t, "args")}
-		o, err := Lay(Merge(drawLayers(t)...).Revision(), own, machineSize)
+		own := Base{Main: File{"/etc/kubelet.conf", main}, Args: rapid.SliceOfN(rapid.SampledFrom(flags), 0, 4).Draw(t, "args")}
+		o, err := NewOverlay(Merge(drawLayers(t)...).Revision(), own, machineSize)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -249,7 +249,7 @@ func TestARevisionIsValidatedAgainOnTheNode(t *testing.T) {
 		"the revision is not":  {KubeletConfig: json.RawMessage(`{`)},
 		"autoSizingReserved: ": {AutoSizingReserved: true},
 	} {
-		if _, err := Lay(revision, rhcos(), Size{}); err == nil || !strings.HasPrefix(err.Error(), want) {
+		if _, err := NewOverlay(revision, rhcos(), Size{}); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -261,7 +261,7 @@ func TestAConfigAndItsChangesSurviveJSON(t *testing.T) {
 		Config, Zero Config
 		Changes      []Change
 	}
-	stored := record{Config: o.Effective, Changes: Diff(o.Own, o.Effective)}
+	stored := record{Config: o.Effective, Changes: Diff(o.Base, o.Effective)}
 	data, err := json.Marshal(stored)
 	var loaded record
 	if err == nil {

@@ -20,7 +20,7 @@ func (m Merged) CheckOver(own Layer) Problems {
 		return nil // no config could be blamed for a violation
 	}
 	top := m.layer()
-	if top.sets("reservedSystemCPUs") { // [Lay] clears what conflicts with it
+	if top.sets("reservedSystemCPUs") { // [NewOverlay] clears what conflicts with it
 		own = own.Without(func(s Setting) bool {
 			return underAny(s.Path, "systemReservedCgroup", "kubeReservedCgroup", "enforceNodeAllocatable")
 		})

@@ -46,7 +46,7 @@ func Preflight(o Overlay, f Facts) Problems {
 			problems = append(problems, found.at("", l.path()))
 		}
 	}
-	inherited := ruleInput{o.Own.Typed(), f, o.minor}.applyRules()
+	inherited := ruleInput{o.Base.Typed(), f, o.minor}.applyRules()
 	// A threshold that was already crossed under the running revision is not this one's fault either.
 	ruleInput{f.Running.Typed(), f, o.minor}.pressureRules(&inherited)
 	for _, b := range (ruleInput{o.Effective.Typed(), f, o.minor}).applyRules() {

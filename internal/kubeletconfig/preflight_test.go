@@ -83,7 +83,7 @@ func TestAnOlderKubeletHasItsOwnDefaultsAndFields(t *testing.T) {
 	own := rhcos()
 	own.Version = "Kubernetes v1.25.4+77bec7a\n"
 	o := overlayOn(t, inConfig(`kubeAPIQPS: 50, podLogsDir: /var/log/pods, evictionHard: {memory.available: 100Mi}`), own)
-	if got := showChanges(Diff(o.Own, o.Effective)); got != "kubeAPIQPS:5>50 podLogsDir:>/var/log/pods" {
+	if got := showChanges(Diff(o.Base, o.Effective)); got != "kubeAPIQPS:5>50 podLogsDir:>/var/log/pods" {
 		t.Errorf("got %s", got)
 	}
 	if strings.Contains(string(o.Merged), "imagefs.inodesFree") {
@@ -104,7 +104,7 @@ func TestOnlySomeChangesDisturbPods(t *testing.T) {
 		},
 	} {
 		o := overlayOn(t, inConfig(fields), rhcos())
-		if d := cmp.Diff(want, ImpactOf(Diff(o.Own, o.Effective))) + cmp.Diff(want, ImpactOf(Diff(o.Effective, o.Own))); d != "" {
+		if d := cmp.Diff(want, ImpactOf(Diff(o.Base, o.Effective))) + cmp.Diff(want, ImpactOf(Diff(o.Effective, o.Base))); d != "" {
 			t.Errorf("%s:\n%s", fields, d)
 		}
 	}
@@ -126,7 +126,7 @@ func TestPodsAreDisplacedOnlyWhenTheyNoLongerFit(t *testing.T) {
 		`allowedUnsafeSysctls: []`:               "a pod sets the sysctl kernel/msgmax, which will not be allowed",
 	} {
 		o := overlayOn(t, inConfig(fields), own)
-		if got := strings.Join(Displaces(o.Own, o.Effective, machine, pods), "; "); got != want {
+		if got := strings.Join(Displaces(o.Base, o.Effective, machine, pods), "; "); got != want {
 			t.Errorf("%s: got %q, want %q", fields, got, want)
 		}
 		if got := Displaces(o.Effective, o.Effective, machine, pods); got != nil {
@@ -154,7 +154,7 @@ func TestUnderTheStaticPolicyAnotherReservedCPUNeedsADrain(t *testing.T) {
 		{`cpuManagerPolicy: none`, "2", false},
 	} {
 		o := overlayOn(t, inConfig(`systemReserved: {cpu: `+c.cpu+`}`), nodeWith(c.own, "--system-reserved=cpu=500m"))
-		impact := ImpactBetween(o.Own, o.Effective)
+		impact := ImpactBetween(o.Base, o.Effective)
 		if (impact.Drain != nil) != c.drain || slices.Contains(impact.Checkpoints, cpuCheckpoint) != c.drain {
 			t.Errorf("%s, from 500m to %s: got %+v", c.own, c.cpu, impact)
 		}

@@ -79,7 +79,7 @@ func edit(pairs ...string) string {
 }
 
 // meaning is all of a config that decides what nodes get.
-func meaning(configs ...Config) string {
+func meaning(configs ...resource.Config) string {
 	var s strings.Builder
 	for _, c := range configs {
 		fmt.Fprintf(&s, "%s priority %d selects %s:", c.Source(), c.Priority, metav1.FormatLabelSelector(c.Selector))

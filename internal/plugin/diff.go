@@ -22,7 +22,7 @@ what disruption. Nothing is written.
 
 The files are merged with the cluster's other configs, and the result is compared
 with the revision that each node runs. The disruption is a forecast: each node
-decides from its own config and its pods, which are not read here.
+decides from its base config and its pods, which are not read here.
 
 The exit status is 1 if the files would be refused or, with --exit-code, if
 anything would change.`,

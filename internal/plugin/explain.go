@@ -186,7 +186,7 @@ func caveats(r pool.Rendering, n node, running values) (notes []string) {
 	case !n.HasAgent():
 		notes = append(notes, "the node has no agent, so this is not in force")
 	default:
-		note := "this is not in force: the node runs " + cmp.Or(n.Current, "its own config")
+		note := "this is not in force: the node runs " + cmp.Or(n.Current, "its base config")
 		if reason := n.Reason.String(); reason != "" {
 			note += " (" + reason + ")"
 		}
@@ -205,13 +205,13 @@ func (e explanation) print(p printer) {
 	}
 	p.blank()
 	if len(e.Fields) == 0 {
-		p.linef(plain, "No config sets anything: the node has its own config.")
+		p.linef(plain, "No config sets anything: the node has its base config.")
 		return
 	}
 	rows := []row{newRow(plain, "FIELD", "VALUE", "RUNNING", "FROM", "OVERRODE")}
 	for _, f := range e.Fields {
 		rows = append(rows, newRow(plain, f.Path, cmp.Or(display(f.Value), "-"), cmp.Or(display(f.Running), "-"),
-			cmp.Or(f.Source, "the node's own config"), some(overridden(f.Field))))
+			cmp.Or(f.Source, "the node's base config"), some(overridden(f.Field))))
 	}
 	p.table(rows)
 }

@@ -156,11 +156,11 @@ func TestExplainNamesTheSourceOfEachValue(t *testing.T) {
 	for field, want := range map[string][]string{
 		"": {
 			"maxPods 200 100 LiveKubeletConfig/ours 100 of KubeletConfig/theirs", "podPidsLimit 8192 - KubeletConfig/theirs",
-			"systemReserved.memory 4Gi - computed by", "this is not in force: the node runs its own config", "!registryBurst",
+			"systemReserved.memory 4Gi - computed by", "this is not in force: the node runs its base config", "!registryBurst",
 		},
 		"spec.kubeletConfig.maxpods": {"maxPods 200", "!podPidsLimit"},
-		"systemReserved":             {"systemReserved.memory 4Gi", "systemReserved.pid - 1000 the node's own config", "!maxPods"},
-		"podsPerCore":                {"podsPerCore - - the node's own config"},
+		"systemReserved":             {"systemReserved.memory 4Gi", "systemReserved.pid - 1000 the node's base config", "!maxPods"},
+		"podsPerCore":                {"podsPerCore - - the node's base config"},
 		"maxPod":                     {`no field "maxPod"; did you mean "maxPods"?`},
 	} {
 		e, err := explain(c, workerOf("a", 64), field, running)

@@ -135,7 +135,7 @@ func newRendered(r pool.Rendering) (rendered, error) {
 // annotatedYAML writes the revision as a config's spec, with each field's source in a comment.
 func annotatedYAML(r pool.Rendering) (string, error) {
 	if r.Revision.IsEmpty() {
-		return "# It sets nothing: each node keeps its own config.\n{}\n", nil
+		return "# It sets nothing: each node keeps its base config.\n{}\n", nil
 	}
 	data, err := json.Marshal(r.Revision)
 	if err != nil {

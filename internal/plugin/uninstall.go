@@ -19,7 +19,7 @@ import (
 func uninstallCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Return every kubelet to its own config, and remove the agent from every node",
+		Short: "Return every kubelet to its base config, and remove the agent from every node",
 		Long: `Roll the empty revision at each pool's pace, stop the controller, remove the agent
 from every node, and take its annotations and conditions off Nodes and pools.
 

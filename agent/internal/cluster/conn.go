@@ -109,8 +109,9 @@ func certifiedName(data []byte) (string, bool) {
 	return strings.CutPrefix(chain[0].Subject.CommonName, "system:node:")
 }
 
-// request is one call to the core API group.
+// request is one call to the API server.
 type request struct {
+	group  string // the core group if empty
 	method string // GET if empty
 	path   []string
 	query  url.Values
@@ -119,7 +120,11 @@ type request struct {
 
 // open sends a request, and returns the body of a successful reply.
 func (c *conn) open(ctx context.Context, r request) (io.ReadCloser, error) {
-	address := c.server.JoinPath("api", "v1").JoinPath(r.path...)
+	address := c.server.JoinPath("api")
+	if r.group != "" {
+		address = c.server.JoinPath("apis", r.group)
+	}
+	address = address.JoinPath("v1").JoinPath(r.path...)
 	address.RawQuery = r.query.Encode()
 	req, err := http.NewRequestWithContext(ctx, r.method, address.String(), bytes.NewReader(r.body))
 	if err != nil {

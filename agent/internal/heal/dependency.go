@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
@@ -17,15 +19,15 @@ const adviceLog = "see `journalctl -b -u %s`"
 
 // unloadable finds a needed unit that makes systemd refuse kubelet's start
 // outright. It does so even for one behind an active unit.
-func (s Snapshot) unloadable() (Diagnosis, bool) {
-	for _, chain := range s.Units.Chains(kubelet, needs)[1:] {
+func (s node) unloadable() (Diagnosis, bool) {
+	for _, chain := range s.Units.Chains(kubelet.Unit, observe.Needs)[1:] {
 		switch u := s.Units[last(chain)]; u.LoadState {
 		case systemd.Loaded:
 		case systemd.Masked:
 			return s.masked(chain), true
 		default:
 			return s.finding(api.CodeDependencyFailed, chain, "%s", loadFault(u)).do(s.start()).
-				advise("mend or install %s, or remove the dependency on it, and run `systemctl daemon-reload`", u.Name), true
+				advise("fix or install %s, or remove the dependency on it, and run `systemctl daemon-reload`", u.Name), true
 		}
 	}
 	return Diagnosis{}, false
@@ -33,8 +35,8 @@ func (s Snapshot) unloadable() (Diagnosis, bool) {
 
 // cycle finds units that kubelet needs and that wait for each other. Systemd
 // breaks a cycle by itself only by dropping a job that is merely wanted.
-func (s Snapshot) cycle() (Diagnosis, bool) {
-	chains := s.Units.Chains(kubelet, starts)
+func (s node) cycle() (Diagnosis, bool) {
+	chains := s.Units.Chains(kubelet.Unit, observe.Starts)
 	toStart := systemd.Graph{}
 	for _, chain := range chains {
 		if u := s.Units[last(chain)]; !u.Up() {
@@ -54,8 +56,8 @@ func (s Snapshot) cycle() (Diagnosis, bool) {
 }
 
 // failing finds a unit that kubelet needs, and whose last start failed.
-func (s Snapshot) failing() (Diagnosis, bool) {
-	for _, chain := range s.Units.Chains(kubelet, starts)[1:] {
+func (s node) failing() (Diagnosis, bool) {
+	for _, chain := range s.Units.Chains(kubelet.Unit, observe.Starts)[1:] {
 		name := last(chain)
 		u, parent := s.Units[name], s.Units[chain[len(chain)-2]]
 		// A requisite must be up already: kubelet's start does not start it.
@@ -67,7 +69,7 @@ func (s Snapshot) failing() (Diagnosis, bool) {
 			return s.finding(api.CodeDependencyFailed, chain, "is not running, and Requisite= does not start it").
 				advise("run `systemctl start %s`; kubelet then follows", name), true
 		case u.ActiveState == systemd.Failed, u.AwaitsRestart(),
-			u.Down() && s.Jobs.latest(name).failed(),
+			u.Down() && s.Jobs.Latest(name).Failed(),
 			u.Down() && u.Skipped && slices.Contains(parent.BindsTo, name):
 			return s.dependencyFailed(chain).do(s.start()), true
 		}
@@ -75,7 +77,7 @@ func (s Snapshot) failing() (Diagnosis, bool) {
 	return Diagnosis{}, false
 }
 
-func (s Snapshot) dependencyFailed(chain []string) Diagnosis {
+func (s node) dependencyFailed(chain []string) Diagnosis {
 	name := last(chain)
 	code := api.CodeDependencyFailed
 	if s.hitStartLimit(name) {
@@ -87,32 +89,33 @@ func (s Snapshot) dependencyFailed(chain []string) Diagnosis {
 }
 
 // failedEarlier diagnoses a start that failed on a unit that is no longer failing.
-func (s Snapshot) failedEarlier(start Job) Diagnosis {
+func (s node) failedEarlier(start observe.Job) Diagnosis {
 	action := s.start()
-	needed := s.Units.Chains(kubelet, needs)[1:]
+	needed := s.Units.Chains(kubelet.Unit, observe.Needs)[1:]
 	for _, job := range slices.Backward(s.Jobs) {
 		i := slices.IndexFunc(needed, func(chain []string) bool { return last(chain) == job.Unit })
-		if i < 0 || !job.failed() || job.Ended > start.Ended {
+		// The journal stamps a job's end a moment late, which may be after the signal of kubelet's.
+		if i < 0 || !job.Failed() || job.Began > start.Ended {
 			continue
 		}
 		u := s.Units[job.Unit]
-		action.Ripe = u.JobID == 0 // else it is only on its way, and may fail again
+		action.RetryNow = u.JobID == 0 // else it is only on its way, and may fail again
 		return s.finding(api.CodeDependencyFailed, needed[i], "failed when kubelet was to start, and has been started again since").
 			do(action).inHindsight().advise(adviceLog, job.Unit)
 	}
-	action.Ripe = true
+	action.RetryNow = true
 	return s.own(api.CodeDependencyFailed, "did not start, because a unit that it needs was not running at the time").
 		do(action).advise("see `journalctl -b -g 'Dependency failed'`")
 }
 
 // hitStartLimit also reads the log, since Result keeps the first thing that went wrong.
-func (s Snapshot) hitStartLimit(unit string) bool {
+func (s node) hitStartLimit(unit string) bool {
 	return s.Units[unit].ActiveState == systemd.Failed && (s.Services[unit].Result == "start-limit-hit" ||
 		slices.ContainsFunc(s.Logs[unit].Lines, func(line string) bool { return strings.Contains(line, "Start request repeated too quickly") }))
 }
 
 // failure says how a unit's last start or run ended.
-func (s Snapshot) failure(unit string) string {
+func (s node) failure(unit string) string {
 	const limit = "was started too often, so that systemd gave up on it"
 	service := s.Services[unit]
 	switch {
@@ -124,7 +127,7 @@ func (s Snapshot) failure(unit string) string {
 		return serviceFailure(service) + " and " + limit
 	case service.Result != "" && service.Result != "success":
 		return serviceFailure(service)
-	case s.Jobs.latest(unit).Result == systemd.JobTimeout && strings.HasSuffix(unit, ".device"):
+	case s.Jobs.Latest(unit).Result == systemd.JobTimeout && strings.HasSuffix(unit, ".device"):
 		return "did not appear in time"
 	}
 	return "failed"

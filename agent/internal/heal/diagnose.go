@@ -6,29 +6,30 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-const (
-	// patience is how long anything may take before it is worth reporting.
-	patience = 30 * time.Second
-	// silencePatience is the same for what normally takes a millisecond.
-	silencePatience = 10 * time.Second
-)
+// patience is how long anything may take before it is worth reporting.
+const patience = 30 * time.Second
+
+// node is a snapshot, as diagnosing reads it.
+type node struct{ *observe.Snapshot }
 
 // Diagnose says why kubelet is down, and what would bring it back.
-func Diagnose(s Snapshot, p Policy) Diagnosis {
-	p = p.withDefaults()
-	k := s.Units[kubelet]
-	job, _ := s.queued(kubelet)
+func Diagnose(snapshot observe.Snapshot, p Policy) Diagnosis {
+	s, p := node{&snapshot}, p.withDefaults()
+	k := s.Units[kubelet.Unit]
+	job, _ := s.Queued(kubelet.Unit)
 	switch {
 	case s.System == systemd.SystemStopping:
 		return s.own("", "is left alone while the node shuts down").handsOff()
 	case s.System == systemd.SystemMaintenance:
 		return s.own("", "is left alone while the node is in rescue mode").handsOff()
 	case k.LoadState == systemd.Masked:
-		d := s.masked([]string{kubelet})
+		d := s.masked([]string{kubelet.Unit})
 		if k.Up() {
 			d = d.despiteRunning()
 		}
@@ -37,7 +38,7 @@ func Diagnose(s Snapshot, p Policy) Diagnosis {
 		return s.running(p)
 	case k.LoadState != systemd.Loaded:
 		return s.own(api.CodeUnitInvalid, "%s", loadFault(k)).
-			advise("see `systemd-analyze verify %s`, mend the unit, and run `systemctl daemon-reload`", kubelet)
+			advise("see `systemd-analyze verify %s`, fix the unit, and run `systemctl daemon-reload`", kubelet.Unit)
 	case k.AwaitsRestart() && job.Type == systemd.JobRestart:
 		return s.restarting(job, p)
 	case k.AwaitsRestart():
@@ -50,21 +51,21 @@ func Diagnose(s Snapshot, p Policy) Diagnosis {
 
 // atRest diagnoses a kubelet that systemd is doing nothing about. Somebody's
 // intent is ruled out first, then what is around kubelet, then kubelet itself.
-func (s Snapshot) atRest() Diagnosis {
+func (s node) atRest() Diagnosis {
 	for _, check := range []func() (Diagnosis, bool){s.unwanted, s.stoppedOnPurpose, s.unloadable, s.cycle, s.failing} {
 		if d, found := check(); found {
 			return d
 		}
 	}
-	k, job := s.Units[kubelet], s.Jobs.latest(kubelet)
+	k, job := s.Units[kubelet.Unit], s.Jobs.Latest(kubelet.Unit)
 	switch {
 	case job.Result == systemd.JobDependency:
 		return s.failedEarlier(job)
-	case job.stopped():
+	case job.Stopped():
 		return s.stoppedAlong(job)
-	case k.Skipped, s.Services[kubelet].Result == "exec-condition":
+	case k.Skipped, s.Services[kubelet.Unit].Result == "exec-condition":
 		return s.own(api.CodeStartSkipped, "%s", skipFault(k)).do(s.start()).
-			advise("satisfy the condition; `systemctl cat %s` shows where it is set", kubelet)
+			advise("satisfy the condition; `systemctl cat %s` shows where it is set", kubelet.Unit)
 	case job.Result == systemd.JobCanceled || k.InactiveExit == 0 && k.ActiveState == systemd.Inactive:
 		return s.own(api.CodeStartSkipped, "is wanted, but its start was dropped, as happens when units form an ordering cycle").
 			do(s.start()).advise("look for a cycle with `journalctl -b -g 'ordering cycle'`")
@@ -72,12 +73,12 @@ func (s Snapshot) atRest() Diagnosis {
 	return s.exited()
 }
 
-// start is the usual cure. Every unit that it would run is reset, failed or not:
+// start is the usual remedy. Every unit that it would run is reset, failed or not:
 // the agent's own tries count against their start limits, and would soon make a
 // sound oneshot refuse to run, also for an admin.
-func (s Snapshot) start() Action {
-	action := Action{Job: systemd.JobStart, Unit: kubelet, Reset: []string{kubelet}}
-	for _, chain := range s.Units.Chains(kubelet, starts)[1:] {
+func (s node) start() Action {
+	action := Action{Job: systemd.JobStart, Unit: kubelet.Unit, Reset: []string{kubelet.Unit}}
+	for _, chain := range s.Units.Chains(kubelet.Unit, observe.Starts)[1:] {
 		if s.Units[last(chain)].Down() {
 			action.Reset = append(action.Reset, last(chain))
 		}
@@ -95,10 +96,10 @@ func revive(unit string) Action {
 }
 
 // running looks for what makes an active kubelet useless.
-func (s Snapshot) running(p Policy) Diagnosis {
-	k, health := s.Units[kubelet], s.Health
+func (s node) running(p Policy) Diagnosis {
+	k, health := s.Units[kubelet.Unit], s.Health
 	if k.Frozen {
-		return s.own(api.CodeStoppedByOperator, "was frozen with `systemctl freeze`").handsOff().advise("run `systemctl thaw %s`", kubelet)
+		return s.own(api.CodeStoppedByOperator, "was frozen with `systemctl freeze`").handsOff().advise("run `systemctl thaw %s`", kubelet.Unit)
 	}
 	if health.SilentSince != 0 {
 		return s.silent(p)
@@ -106,12 +107,12 @@ func (s Snapshot) running(p Policy) Diagnosis {
 	for _, name := range k.Requires {
 		// A stop would have stopped kubelet too, so this one died, and systemd has given up on it.
 		if service, held := s.Services[name]; held && service.Type != "oneshot" && s.Units[name].ActiveState == systemd.Failed && s.Units[name].JobID == 0 {
-			return s.dependencyFailed([]string{kubelet, name}).do(revive(name)).despiteRunning().handsOff()
+			return s.dependencyFailed([]string{kubelet.Unit, name}).do(revive(name)).despiteRunning().handsOff()
 		}
 	}
 	if health.RuntimeGone != 0 {
-		if gone := s.Now.Sub(health.RuntimeGone); gone < silencePatience {
-			return Diagnosis{State: Running}.handsOff().recheck(silencePatience - gone)
+		if gone := s.Now.Sub(health.RuntimeGone); gone < observe.SilenceAlarm {
+			return Diagnosis{State: Running}.handsOff().recheck(observe.SilenceAlarm - gone)
 		}
 		return s.own(api.CodeRuntimeUnavailable, "has lost its container runtime: %s is gone", health.RuntimeSocket).
 			despiteRunning().handsOff().advise(adviceRuntime)
@@ -123,25 +124,25 @@ func (s Snapshot) running(p Policy) Diagnosis {
 	return Diagnosis{State: Running}
 }
 
-func (s Snapshot) silent(p Policy) Diagnosis {
+func (s node) silent(p Policy) Diagnosis {
 	problem, limit := "does not answer on its healthz port", p.UnresponsiveAfter
 	if s.Health.Suspended { // no amount of waiting helps
-		problem, limit = "was suspended by a signal", min(limit, silencePatience)
+		problem, limit = "was suspended by a signal", min(limit, observe.SilenceAlarm)
 	}
 	silence := s.Now.Sub(s.Health.SilentSince)
-	if alarm := min(limit, silencePatience); silence < alarm && !s.Health.Suspended {
+	if alarm := min(limit, observe.SilenceAlarm); silence < alarm && !s.Health.Suspended {
 		return Diagnosis{State: Running}.recheck(alarm - silence)
 	}
 	d := s.own(api.CodeUnresponsive, "%s", problem).recheck(limit - silence).
 		advise("if it recurs, look for a hung mount or disk, or a shortage of memory or CPU")
 	d.OwnFault = true
-	if silence >= limit && !p.spares(kubelet) {
-		d.Action = restart(kubelet)
+	if silence >= limit && !p.leavesAlone(kubelet.Unit) {
+		d.Action = restart(kubelet.Unit)
 	}
 	return d
 }
 
-func (s Snapshot) masked(chain []string) Diagnosis {
+func (s node) masked(chain []string) Diagnosis {
 	return s.finding(api.CodeMasked, chain, "is masked").handsOff().advise("run `systemctl unmask %s` when it should run again", last(chain))
 }
 
@@ -158,3 +159,15 @@ func skipFault(u systemd.Unit) string {
 	}
 	return fmt.Sprintf("was skipped, because %s is not met", u.Unmet[0])
 }
+
+// chainTo returns a shortest chain from kubelet to unit.
+func (s node) chainTo(unit string) []string {
+	for _, chain := range s.Units.Chains(kubelet.Unit, observe.StopsWith) {
+		if last(chain) == unit {
+			return chain
+		}
+	}
+	return []string{kubelet.Unit, unit}
+}
+
+func last[T any](list []T) T { return list[len(list)-1] }

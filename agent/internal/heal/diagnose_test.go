@@ -10,18 +10,20 @@ import (
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/healthz"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
 // recorded reads a snapshot that e2e/heal took of a real node.
-func recorded(t *testing.T, name string) Snapshot {
+func recorded(t *testing.T, name string) observe.Snapshot {
 	t.Helper()
 	data, err := os.ReadFile("testdata/snapshots/" + name + ".json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	var s Snapshot
+	var s observe.Snapshot
 	if err := json.Unmarshal(data, &s); err != nil {
 		t.Fatal(err)
 	}
@@ -47,6 +49,8 @@ func (want verdict) check(t *testing.T, d Diagnosis) {
 }
 
 const (
+	second = systemd.Instant(1e6)
+
 	starting   = "start kubelet.service"
 	restarting = "restart kubelet.service"
 	onChange   = restarting + " as soon as one of its files or the network changes"
@@ -102,10 +106,10 @@ func TestTheDiagnosisOfEachRecordedNode(t *testing.T) {
 
 func TestNothingIsEverDoneInAShutdownOrToAMaskedKubelet(t *testing.T) {
 	for name := range verdicts {
-		for _, change := range []func(*Snapshot){
-			func(s *Snapshot) { s.System = systemd.SystemStopping },
-			func(s *Snapshot) { s.System = systemd.SystemMaintenance },
-			unit(kubelet, func(u *systemd.Unit) { u.LoadState = systemd.Masked }),
+		for _, change := range []func(*observe.Snapshot){
+			func(s *observe.Snapshot) { s.System = systemd.SystemStopping },
+			func(s *observe.Snapshot) { s.System = systemd.SystemMaintenance },
+			unit(kubelet.Unit, func(u *systemd.Unit) { u.LoadState = systemd.Masked }),
 		} {
 			s := recorded(t, name)
 			later(24 * time.Hour)(&s)
@@ -120,10 +124,10 @@ func TestNothingIsEverDoneInAShutdownOrToAMaskedKubelet(t *testing.T) {
 func TestAStopOfKubeletIsRespectedWhateverElseIsWrong(t *testing.T) {
 	for name := range verdicts {
 		s := recorded(t, name)
-		unit(kubelet, func(u *systemd.Unit) { u.ActiveState, u.SubState, u.JobID = systemd.Inactive, "dead", 0 })(&s)
-		s.Queue = slices.DeleteFunc(s.Queue, func(q Queued) bool { return q.Unit == kubelet })
+		unit(kubelet.Unit, func(u *systemd.Unit) { u.ActiveState, u.SubState, u.JobID = systemd.Inactive, "dead", 0 })(&s)
+		s.Queue = slices.DeleteFunc(s.Queue, func(q observe.Queued) bool { return q.Unit == kubelet.Unit })
 		// Of no known type, as is the stop of a unit that was down already.
-		s.Jobs = s.Jobs.with(Job{ID: 1 << 30, Unit: kubelet, Result: systemd.JobDone, Began: s.Now + second, Ended: s.Now + second})
+		s.Jobs = s.Jobs.With(observe.Job{ID: 1 << 30, Unit: kubelet.Unit, Result: systemd.JobDone, Began: s.Now + second, Ended: s.Now + second})
 		later(time.Hour)(&s)
 		if d := Diagnose(s, Policy{}); d.Action.Job != "" {
 			t.Errorf("%s: %s; the agent would %s", name, d.Summary(), d.Action)
@@ -133,37 +137,37 @@ func TestAStopOfKubeletIsRespectedWhateverElseIsWrong(t *testing.T) {
 
 func TestAStopThatEndsAfterTheLookOvertakesIt(t *testing.T) {
 	s := recorded(t, "failing")
-	for job, want := range map[Job]bool{
-		{Unit: kubelet, Result: systemd.JobDone}:                            true,
+	for job, want := range map[observe.Job]bool{
+		{Unit: kubelet.Unit, Result: systemd.JobDone}:                       true,
 		{Unit: containerd, Result: systemd.JobDone, Type: systemd.JobStop}:  true,
 		{Unit: hostname, Result: systemd.JobFailed}:                         false,
 		{Unit: containerd, Result: systemd.JobDone, Type: systemd.JobStart}: false,
 		{Unit: "multi-user.target", Result: systemd.JobDone}:                false,
 	} {
 		job.ID, job.Ended = 1<<30, s.Now+1
-		if got := s.overtakenBy(s.Jobs.with(job)); got != want || s.overtakenBy(s.Jobs) {
+		if got := s.StoppedIn(s.Jobs.With(job)); got != want || s.StoppedIn(s.Jobs) {
 			t.Errorf("%+v overtakes the snapshot: %t", job, got)
 		}
 	}
 }
 
-func later(by time.Duration) func(*Snapshot) {
-	return func(s *Snapshot) { s.Now += systemd.Instant(by.Microseconds()) }
+func later(by time.Duration) func(*observe.Snapshot) {
+	return func(s *observe.Snapshot) { s.Now += systemd.Instant(by.Microseconds()) }
 }
 
-func unit(name string, change func(*systemd.Unit)) func(*Snapshot) {
-	return func(s *Snapshot) {
+func unit(name string, change func(*systemd.Unit)) func(*observe.Snapshot) {
+	return func(s *observe.Snapshot) {
 		u := s.Units[name]
 		change(&u)
 		s.Units[name] = u
 	}
 }
 
-// renamed gives a unit another name, and so another kind.
-func renamed(t *testing.T, from, to string) func(*Snapshot) {
-	return func(s *Snapshot) {
+// renamed returns a unit another name, and so another kind.
+func renamed(t *testing.T, from, to string) func(*observe.Snapshot) {
+	return func(s *observe.Snapshot) {
 		data, err := json.Marshal(s)
-		if *s = (Snapshot{}); err == nil {
+		if *s = (observe.Snapshot{}); err == nil {
 			err = json.Unmarshal([]byte(strings.ReplaceAll(string(data), from, to)), s)
 		}
 		if err != nil {
@@ -172,37 +176,37 @@ func renamed(t *testing.T, from, to string) func(*Snapshot) {
 	}
 }
 
-func kubeletSaid(quote string, fatal bool) func(*Snapshot) {
-	return func(s *Snapshot) { s.Logs[kubelet] = Log{Quote: quote, Fatal: fatal} }
+func kubeletSaid(quote string, fatal bool) func(*observe.Snapshot) {
+	return func(s *observe.Snapshot) { s.Logs[kubelet.Unit] = observe.Log{Quote: quote, Fatal: fatal} }
 }
 
-func health(of func(now systemd.Instant) Health) func(*Snapshot) {
-	return func(s *Snapshot) { s.Health = of(s.Now) }
+func health(of func(now systemd.Instant) observe.Health) func(*observe.Snapshot) {
+	return func(s *observe.Snapshot) { s.Health = of(s.Now) }
 }
 
 // These are the states that the lab cannot reach, or only after a long wait.
 func TestTheDiagnosisOfAlteredNodes(t *testing.T) {
-	type changes = []func(*Snapshot)
-	noJournal := func(s *Snapshot) { s.Jobs, s.Logs = nil, nil }
-	noJobIDs := func(s *Snapshot) {
+	type changes = []func(*observe.Snapshot)
+	noJournal := func(s *observe.Snapshot) { s.Jobs, s.Logs = nil, nil }
+	noJobIDs := func(s *observe.Snapshot) {
 		for i := range s.Jobs {
 			s.Jobs[i].ID = 0
 		}
 	}
-	restartedOnce := func(s *Snapshot) {
-		service := s.Services[kubelet]
+	restartedOnce := func(s *observe.Snapshot) {
+		service := s.Services[kubelet.Unit]
 		service.Restarts = 1
-		s.Services[kubelet] = service
+		s.Services[kubelet.Unit] = service
 	}
-	queued := func(kind systemd.JobType) func(*Snapshot) {
-		return func(s *Snapshot) {
-			unit(kubelet, func(u *systemd.Unit) { u.JobID = 1 })(s)
-			s.Queue = append(s.Queue, Queued{QueuedJob: systemd.QueuedJob{ID: 1, Unit: kubelet, Type: kind}, Since: s.Now})
+	queued := func(kind systemd.JobType) func(*observe.Snapshot) {
+		return func(s *observe.Snapshot) {
+			unit(kubelet.Unit, func(u *systemd.Unit) { u.JobID = 1 })(s)
+			s.Queue = append(s.Queue, observe.Queued{QueuedJob: systemd.QueuedJob{ID: 1, Unit: kubelet.Unit, Type: kind}, Since: s.Now})
 		}
 	}
-	silent := health(func(now systemd.Instant) Health { return Health{SilentSince: now} })
-	runtimeGone := health(func(now systemd.Instant) Health {
-		return Health{RuntimeGone: now, RuntimeSocket: "/run/crio/crio.sock"}
+	silent := health(func(now systemd.Instant) observe.Health { return observe.Health{SilentSince: now} })
+	runtimeGone := health(func(now systemd.Instant) observe.Health {
+		return observe.Health{RuntimeGone: now, RuntimeSocket: "/run/crio/crio.sock"}
 	})
 
 	for _, c := range []struct {
@@ -224,7 +228,7 @@ func TestTheDiagnosisOfAlteredNodes(t *testing.T) {
 		{"a mount that somebody unmounted is not mounted again", "bound-unit-exited", changes{renamed(t, "x-bound.service", "data.mount")},
 			verdict{api.CodeStoppedByOperator, "stopped by somebody", "", true}},
 
-		{"with no journal a failing unit is still found", "failing", changes{func(s *Snapshot) { s.Logs = nil }},
+		{"with no journal a failing unit is still found", "failing", changes{func(s *observe.Snapshot) { s.Logs = nil }},
 			verdict{api.CodeDependencyFailed, hostname, starting, false}},
 		{"with no journal a failed boot is still healed", "failed-once-at-boot", changes{noJournal}, verdict{api.CodeStartSkipped, "", starting, false}},
 		{"with no journal a clean exit may have been a stop", "clean-exit", changes{noJournal}, verdict{api.CodeStoppedByOperator, "does not say", "", true}},
@@ -241,7 +245,7 @@ func TestTheDiagnosisOfAlteredNodes(t *testing.T) {
 		{"nor one that cannot be written", "checkpoint", changes{kubeletSaid("write dra_manager_state: no space left on device", true)},
 			verdict{api.CodeDiskFull, "cannot write", onChange, false}},
 		{"a checkpoint of other CPUs is, though the error does not name it", "checkpoint",
-			changes{kubeletSaid("start cpu manager error: the available CPUs have changed", true), func(s *Snapshot) {
+			changes{kubeletSaid("start cpu manager error: the available CPUs have changed", true), func(s *observe.Snapshot) {
 				s.Exit.Checkpoints = append(s.Exit.Checkpoints, "/var/lib/kubelet/cpu_manager_state")
 			}},
 			verdict{api.CodeCheckpointMismatch, "cpu_manager_state", "move the checkpoint aside and " + restarting, false}},
@@ -252,16 +256,16 @@ func TestTheDiagnosisOfAlteredNodes(t *testing.T) {
 		{"a start that waits out RestartSec does not hide one", "first-crash", changes{restartedOnce, queued(systemd.JobStart)},
 			verdict{api.CodeCrashLooping, "keeps ending", onChange, false}},
 		{"an early exit after a restart is one", "first-crash", changes{restartedOnce}, verdict{api.CodeCrashLooping, "keeps ending", onChange, false}},
-		{"a second early exit is a loop", "first-crash", changes{func(s *Snapshot) { s.Exit.Count = 2 }},
+		{"a second early exit is a loop", "first-crash", changes{func(s *observe.Snapshot) { s.Exit.Count = 2 }},
 			verdict{api.CodeCrashLooping, "imageGCLowThresholdPercent", onChange, false}},
 
 		{"one missed probe is nothing", "running", changes{silent, later(healthz.Timeout)}, verdict{"", "is running", "", false}},
-		{"a longer silence is reported", "running", changes{silent, later(silencePatience)}, verdict{api.CodeUnresponsive, "healthz", "", false}},
+		{"a longer silence is reported", "running", changes{silent, later(observe.SilenceAlarm)}, verdict{api.CodeUnresponsive, "healthz", "", false}},
 		{"and then cured", "running", changes{silent, later(DefaultUnresponsiveAfter)}, verdict{api.CodeUnresponsive, "healthz", restarting, false}},
-		{"unless somebody froze kubelet", "running", changes{silent, later(time.Hour), unit(kubelet, func(u *systemd.Unit) { u.Frozen = true })},
+		{"unless somebody froze kubelet", "running", changes{silent, later(time.Hour), unit(kubelet.Unit, func(u *systemd.Unit) { u.Frozen = true })},
 			verdict{api.CodeStoppedByOperator, "frozen", "", true}},
 		{"a runtime's restart only holds changes back", "running", changes{runtimeGone}, verdict{"", "is running", "", true}},
-		{"its longer absence is reported", "running", changes{runtimeGone, later(silencePatience)}, verdict{api.CodeRuntimeUnavailable, "crio.sock", "", true}},
+		{"its longer absence is reported", "running", changes{runtimeGone, later(observe.SilenceAlarm)}, verdict{api.CodeRuntimeUnavailable, "crio.sock", "", true}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := recorded(t, c.snapshot)
@@ -274,9 +278,9 @@ func TestTheDiagnosisOfAlteredNodes(t *testing.T) {
 }
 
 func TestAPolicyThatMakesNoSenseIsRefused(t *testing.T) {
-	for _, config := range []Config{{LeaveAlone: []string{"a[.service"}}, {StuckAfter: -time.Second}} {
-		if _, err := New(config); err == nil {
-			t.Errorf("%+v was accepted", config)
+	for _, policy := range []Policy{{LeaveAlone: []string{"a[.service"}}, {StuckAfter: -time.Second}} {
+		if policy.Check() == nil {
+			t.Errorf("%+v was accepted", policy)
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
@@ -30,7 +32,7 @@ type Diagnosis struct {
 	Chain []Link
 	// Problem continues a sentence about that unit: "exited with status 1".
 	Problem string
-	Log     Log
+	Log     observe.Log
 	// Advice is the admin's next step.
 	Advice string
 
@@ -62,8 +64,8 @@ type Action struct {
 	Job          systemd.JobType
 	Unit         string
 
-	// Ripe means that what stood in the way is gone, so a backoff need not run out.
-	Ripe bool
+	// RetryNow means that what stood in the way is gone, so a backoff need not run out.
+	RetryNow bool
 	// OnChange means that systemd tries again by itself, so the action is only
 	// worth taking, sooner, when a file or the network has changed.
 	OnChange bool
@@ -91,6 +93,11 @@ func (d Diagnosis) Culprit() string {
 		return ""
 	}
 	return last(d.Chain).Unit
+}
+
+// CrashLooping reports whether kubelet keeps exiting, for no cause that rules out its config.
+func (d Diagnosis) CrashLooping() bool {
+	return d.OwnFault && (d.Code == api.CodeCrashLooping || d.Code == api.CodeStartLimitHit)
 }
 
 // Cause is the chain and its problem as one clause.
@@ -126,7 +133,7 @@ func (d Diagnosis) Summary() string {
 }
 
 // finding begins a diagnosis of the last unit of chain.
-func (s Snapshot) finding(code api.Code, chain []string, problem string, args ...any) Diagnosis {
+func (s node) finding(code api.Code, chain []string, problem string, args ...any) Diagnosis {
 	d := Diagnosis{State: Down, Code: code, Problem: fmt.Sprintf(problem, args...)}
 	if code == "" {
 		d.State = Changing
@@ -142,8 +149,8 @@ func (s Snapshot) finding(code api.Code, chain []string, problem string, args ..
 }
 
 // own is a finding about kubelet itself.
-func (s Snapshot) own(code api.Code, problem string, args ...any) Diagnosis {
-	return s.finding(code, []string{kubelet}, problem, args...)
+func (s node) own(code api.Code, problem string, args ...any) Diagnosis {
+	return s.finding(code, []string{kubelet.Unit}, problem, args...)
 }
 
 func (d Diagnosis) advise(advice string, args ...any) Diagnosis {

@@ -1,12 +1,11 @@
 package heal
 
 import (
-	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/layout"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
@@ -19,97 +18,74 @@ const (
 	adviceCertificate = "approve the node's pending certificate request (`kubectl get csr`), or give it a new bootstrap kubeconfig; check its clock too"
 )
 
-// foreignCauses are reasons to exit that no revision causes and the agent may not
-// mend, each with kubelet's words for it.
-var foreignCauses = []struct {
-	code            api.Code
-	words           *regexp.Regexp
-	problem, advice string
-}{
-	{api.CodeDiskFull, regexp.MustCompile(`no space left on device|read-only file system|disk quota exceeded`),
-		"cannot write to its disk", "see `df` and `df -i`, and free some space; if the disk is read-only, see `dmesg`"},
-	{api.CodeSwapEnabled, regexp.MustCompile(`(?i)running with swap on is not supported`),
-		"refuses to run while swap is on", "run `swapoff -a` and take swap out of /etc/fstab, or set failSwapOn: false"},
-	{api.CodeCertificateExpired, regexp.MustCompile(`client certificate .*(is|has) expired`),
-		"has an expired client certificate", adviceCertificate},
-	{api.CodeRuntimeUnavailable, regexp.MustCompile(`validate (service connection|CRI v1 runtime API)|` +
-		`unable to determine runtime API version|get remote runtime typed version failed`),
-		"cannot reach its container runtime", adviceRuntime},
-}
-
-// checkpoints are the files in kubelet's root folder that it exits on if they are
-// corrupt or from another machine or policy, and that it makes anew when they are
-// missing. Some of its errors describe the file without naming it.
-//
-// Not here, because kubelet only logs their damage: the device plugins'
-// kubelet_internal_checkpoint, dra_health_state, graceful_node_shutdown_state.
-// Nor is a pod's userns file, since kubelet would give the pod other user IDs.
-var checkpoints = map[string]*regexp.Regexp{
-	"cpu_manager_state":        regexp.MustCompile(`cpu_manager_state|start cpu manager error`),
-	"memory_manager_state":     regexp.MustCompile(`memory_manager_state|start memory manager error`),
-	"dra_manager_state":        regexp.MustCompile(`dra_manager_state|Get(OrCreate|Entries)\(\) on checkpoint`),
-	"pod_status_manager_state": regexp.MustCompile(`pod_status_manager_state`), // 1.27 to 1.32
-	"allocated_pods_state":     regexp.MustCompile(`allocated_pods_state`),
-	"actuated_pods_state":      regexp.MustCompile(`actuated_pods_state`),
+// outsideCauses words the reasons to exit that the agent may not fix.
+var outsideCauses = map[api.Code]struct{ problem, advice string }{
+	api.CodeDiskFull:           {"cannot write to its disk", "see `df` and `df -i`, and free some space; if the disk is read-only, see `dmesg`"},
+	api.CodeSwapEnabled:        {"refuses to run while swap is on", "run `swapoff -a` and take swap out of /etc/fstab, or set failSwapOn: false"},
+	api.CodeCertificateExpired: {"has an expired client certificate", adviceCertificate},
+	api.CodeRuntimeUnavailable: {"cannot reach its container runtime", adviceRuntime},
 }
 
 // exited diagnoses a kubelet that ended, or failed to begin, by itself.
-func (s Snapshot) exited() Diagnosis {
-	if s.Services[kubelet].Result != "success" && s.Exit.SizingFault != "" {
+func (s node) exited() Diagnosis {
+	if s.Services[kubelet.Unit].Result != "success" && s.Exit.SizingFault != "" {
 		return s.sizingBroken()
 	}
 	d, named := s.namedExit()
 	if !named {
 		d = s.plainExit()
 	}
-	d.OwnFault, d.Log = true, s.Logs[kubelet]
-	if !d.Log.Fatal && s.Services[kubelet].Result != "exit-code" {
+	d.OwnFault, d.Log = true, s.Logs[kubelet.Unit]
+	if !d.Log.Fatal && s.Services[kubelet.Unit].Result != "exit-code" {
 		d.Log.Quote = "" // kubelet did not choose to fail, so its last error is only the last
 	}
 	if d.Action.Job != "" {
 		return d
 	}
 
-	k := s.Units[kubelet]
+	k := s.Units[kubelet.Unit]
 	if !k.AwaitsRestart() {
 		return d.do(s.start())
 	}
-	// Systemd's own pace is kept, unless it is slower than the agent's slowest.
-	action := restart(kubelet)
-	action.OnChange = s.Services[kubelet].RestartDelay <= longestBackoff
+	// Systemd's own RestartSec is kept, unless it is slower than the agent's slowest.
+	action := restart(kubelet.Unit)
+	action.OnChange = s.Services[kubelet.Unit].RestartDelay <= longestBackoff
 	return d.do(action)
 }
 
-func (s Snapshot) sizingBroken() Diagnosis {
-	d := s.own(api.CodeEnvironmentInvalid, "reads %s, which %s", layout.SizingFile, s.Exit.SizingFault).
+func (s node) sizingBroken() Diagnosis {
+	d := s.own(api.CodeEnvironmentInvalid, "reads %s, which %s", sizing.Path, s.Exit.SizingFault).
 		advise("find out what damaged the file; a full disk leaves it empty")
-	if len(s.waitsFor(s.Units[kubelet])) > 0 {
+	if len(s.WaitsFor(s.Units[kubelet.Unit])) > 0 {
 		return d // the unit that writes the file may be in the middle of doing so
 	}
-	d.Action = restart(kubelet)
+	d.Action = restart(kubelet.Unit)
 	d.Action.RepairSizing = true
 	return d
 }
 
 // namedExit knows the exits that have a code of their own.
-func (s Snapshot) namedExit() (Diagnosis, bool) {
-	if s.Services[kubelet].Result == "resources" && s.Exit.EnvironmentFault != "" {
+func (s node) namedExit() (Diagnosis, bool) {
+	if s.Services[kubelet.Unit].Result == "resources" && s.Exit.EnvironmentFault != "" {
 		return s.own(api.CodeEnvironmentInvalid, "reads %s", s.Exit.EnvironmentFault).
 			advise("restore the file; kubelet then follows"), true
 	}
-	log := s.Logs[kubelet]
+	log := s.Logs[kubelet.Unit]
 	if !log.Fatal {
 		return Diagnosis{}, false
 	}
-	for _, cause := range foreignCauses {
-		// An expired certificate is only the reason behind the last error, and is logged before it.
-		if cause.words.MatchString(log.Quote) || cause.code == api.CodeCertificateExpired && slices.ContainsFunc(log.Lines, cause.words.MatchString) {
-			return s.own(cause.code, "%s", cause.problem).advise("%s", cause.advice), true
-		}
+	code := kubelet.OutsideCause(log.Quote)
+	// An expired certificate is only the reason behind the last error, and is logged before it.
+	expired := func(line string) bool { return kubelet.OutsideCause(line) == api.CodeCertificateExpired }
+	if (code == "" || code == api.CodeRuntimeUnavailable) && slices.ContainsFunc(log.Lines, expired) {
+		code = api.CodeCertificateExpired
+	}
+	if cause, found := outsideCauses[code]; found {
+		return s.own(code, "%s", cause.problem).advise("%s", cause.advice), true
 	}
 	for _, path := range s.Exit.Checkpoints {
-		if words := checkpoints[filepath.Base(path)]; words != nil && words.MatchString(log.Quote) {
-			action := restart(kubelet)
+		if kubelet.RejectsCheckpoint(log.Quote, path) {
+			action := restart(kubelet.Unit)
 			action.MoveAside = path
 			return s.own(api.CodeCheckpointMismatch, "rejects its checkpoint %s", path).do(action).
 				advise("if pods on this node had CPUs, memory or devices of their own, restart them"), true
@@ -118,11 +94,11 @@ func (s Snapshot) namedExit() (Diagnosis, bool) {
 	return Diagnosis{}, false
 }
 
-func (s Snapshot) plainExit() Diagnosis {
-	k, service := s.Units[kubelet], s.Services[kubelet]
+func (s node) plainExit() Diagnosis {
+	k, service := s.Units[kubelet.Unit], s.Services[kubelet.Unit]
 	how := "exited with status 0"
 	if service.Result != "success" {
-		how = s.failure(kubelet)
+		how = s.failure(kubelet.Unit)
 	} else if service.Main.Signal != 0 {
 		how = ending(service.Main)
 	}
@@ -133,7 +109,7 @@ func (s Snapshot) plainExit() Diagnosis {
 
 	var d Diagnosis
 	switch {
-	case s.hitStartLimit(kubelet):
+	case s.hitStartLimit(kubelet.Unit):
 		d = s.own(api.CodeStartLimitHit, "%s", how)
 	case short && again:
 		d = s.own(api.CodeCrashLooping, "keeps ending; last it %s", how)
@@ -142,5 +118,5 @@ func (s Snapshot) plainExit() Diagnosis {
 	default:
 		d = s.own(api.CodeKubeletExited, "%s", how)
 	}
-	return d.advise(adviceLog, kubelet)
+	return d.advise(adviceLog, kubelet.Unit)
 }

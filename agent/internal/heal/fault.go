@@ -9,7 +9,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-// fault is what is said of one spell of trouble, from its first diagnosis until
+// fault is what is said of one period of trouble, from its first diagnosis until
 // kubelet is back. Its cause may change on the way.
 type fault struct {
 	since     systemd.Instant
@@ -22,7 +22,7 @@ type fault struct {
 	refusal                  error // of the last try
 }
 
-func newFault() *fault { return &fault{since: systemd.Now(), announced: map[string]bool{}} }
+func newFault(now systemd.Instant) *fault { return &fault{since: now, announced: map[string]bool{}} }
 
 // causeKey is the same for as long as the same thing is wrong.
 func causeKey(d Diagnosis) string {
@@ -34,10 +34,10 @@ func causeKey(d Diagnosis) string {
 	return fmt.Sprint(code, " ", d.Culprit(), " ", d.Action.MoveAside)
 }
 
-// update takes a new diagnosis, and gives its Event if that has not been recorded.
+// update takes a new diagnosis, and returns its Event if that has not been recorded.
 func (f *fault) update(d Diagnosis, restraint string) (report.Event, bool) {
 	f.latest, f.restraint = d, restraint
-	if f.cause == "" || !d.Action.Ripe && !d.Hindsight {
+	if f.cause == "" || !d.Action.RetryNow && !d.Hindsight {
 		f.cause = d.Cause()
 	}
 	key := fmt.Sprint(d.State, d.Code, causeKey(d), restraint)
@@ -75,11 +75,10 @@ func (f *fault) status() Status {
 		detail.WriteString("\nNext step: " + d.Advice)
 	}
 	return Status{
-		Down:         d.State == Down,
-		Degraded:     f.degraded,
-		CrashLooping: d.OwnFault && (d.Code == api.CodeCrashLooping || d.Code == api.CodeStartLimitHit),
-		Reason:       api.Reason{Code: d.Code, Message: f.message()},
-		Detail:       detail.String(),
+		Down:     d.State == Down,
+		Degraded: f.degraded,
+		Reason:   api.Reason{Code: d.Code, Message: f.message()},
+		Detail:   detail.String(),
 	}
 }
 

@@ -3,18 +3,20 @@ package heal
 import (
 	"strings"
 	"testing"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 )
 
 func TestAFaultIsAnnouncedOnceAndItsRecoveryKeepsTheCause(t *testing.T) {
 	failing := Diagnose(recorded(t, "failing"), Policy{})
-	mended := failing
-	mended.Problem, mended.Log, mended.Action.Ripe = "has been started again", Log{}, true
+	fixed := failing
+	fixed.Problem, fixed.Log, fixed.Action.RetryNow = "has been started again", observe.Log{}, true
 
-	onItsWay := mended.inHindsight()
-	onItsWay.Action.Ripe = false
+	onItsWay := fixed.inHindsight()
+	onItsWay.Action.RetryNow = false
 
-	f, announced := newFault(), 0
-	for _, d := range []Diagnosis{failing, failing, onItsWay, mended} {
+	f, announced := newFault(0), 0
+	for _, d := range []Diagnosis{failing, failing, onItsWay, fixed} {
 		if _, isNew := f.update(d, ""); isNew {
 			announced++
 		}
@@ -31,10 +33,8 @@ func TestOnlyAnExitThatARevisionCouldCauseCountsAsACrashLoop(t *testing.T) {
 	} {
 		s := recorded(t, name)
 		s.Exit.Count = 2
-		f := newFault()
-		f.update(Diagnose(s, Policy{}), "")
-		if status := f.status(); status.CrashLooping != want || !status.Down {
-			t.Errorf("%s: %+v", name, status)
+		if d := Diagnose(s, Policy{}); d.CrashLooping() != want || d.State != Down {
+			t.Errorf("%s: %+v", name, d)
 		}
 	}
 }

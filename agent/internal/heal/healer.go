@@ -1,285 +1,158 @@
 package heal
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/layout"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
-	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-const (
-	// stepTimeout keeps a systemd that does not answer from tripping the agent's watchdog.
-	stepTimeout = 10 * time.Second
-	// provingTime is how long a kubelet that has been exiting must last to count
-	// as back: on a bad config it says that it is ready, and exits a moment later.
-	provingTime = 5 * time.Second
-	// steadyTime is how long all must be well before the backoffs start afresh.
-	steadyTime = 10 * time.Second
-)
+// provingTime is how long a kubelet that has been exiting must last to count as
+// back: on a bad config it says that it is ready, and exits a moment later.
+const provingTime = 5 * time.Second
 
-// Config is what a Healer is made from.
-type Config struct {
-	Systemd *systemd.Client
-	Log     *zap.Logger
-	// Wake asks for a step. It is called from other goroutines, and must not block.
-	Wake   func()
-	Record func(report.Event)
-
-	// ObserveOnly diagnoses and reports, and changes nothing.
-	ObserveOnly bool
-	// These three are those of [Policy]. A zero value means the default.
-	StuckAfter        time.Duration
-	UnresponsiveAfter time.Duration
-	LeaveAlone        []string
-
-	// Lock keeps the sizing file's other writers out. It may be nil.
-	Lock func() (unlock func(), err error)
+// Healer follows a fault from its first diagnosis to kubelet's recovery. The zero
+// Healer is ready for use.
+type Healer struct {
+	backoff      backoff
+	fault        *fault    // nil while all is well
+	healthySince time.Time // zero while it is not
 }
 
-// Input is what the rest of the agent knows.
-type Input struct {
-	Now time.Time
-	// Held means that an admin has told the agent only to report.
-	Held bool
-	// Restarting means that a revision is being tried, so kubelet's own exits are
-	// the applier's to judge. What goes wrong around kubelet is still healed.
-	Restarting bool
+// Decision is what the healer wants done after one diagnosis.
+type Decision struct {
+	// Action is due now, if it has a Job. [Healer.Acted] must be told how it went.
+	Action Action
+	Events []report.Event
+	// Log is a line for the agent's log, or "". It is true only if the action succeeds.
+	Log string
+	// Wait is how soon to decide again at the latest, or zero.
+	Wait time.Duration
 }
 
-// Status is the outcome of a step.
+// Status is what there is to report of kubelet. It is zero while all is well.
 type Status struct {
-	// Unknown means that there is no verdict yet, so the last one stands.
-	Unknown bool
-	// Running means that the unit is active, and Down that a fault or somebody's
-	// stop keeps kubelet from working. In a sound start or restart neither holds.
-	Running, Down bool
-	// Exited means that this step saw kubelet at rest after an exit or a failed start.
-	Exited bool
+	// Down means that a fault or somebody's stop keeps kubelet from working.
+	Down bool
 	// Degraded means that the first try has not helped, or that there is none to make.
 	Degraded bool
-	// StandDown means that nothing may restart kubelet now.
-	StandDown bool
-	// CrashLooping means that kubelet keeps exiting, for no cause that rules out its config.
-	CrashLooping bool
-
-	Reason api.Reason
+	Reason   api.Reason
 	// Detail is the reason with the culprit's last log lines and the next step.
 	Detail string
-	// Layout is how kubelet is started. It is zero until systemd has first answered.
-	Layout layout.Layout
-
-	// Next is when to step again at the latest; zero if there is no such time.
-	Next time.Time
 }
 
-// Healer keeps kubelet running. Its methods are for one goroutine.
-type Healer struct {
-	config   Config
-	policy   Policy
-	observer *observer
-	lookout  lookout
-	pace     pace
-	stop     context.CancelFunc
-
-	fault     *fault    // nil while all is well
-	wellSince time.Time // zero while it is not
-	last      Status
-	blind     bool // systemd could not be read at the last step
+// Status stays that of the fault while a try is under way.
+func (h *Healer) Status() Status {
+	if h.fault == nil {
+		return Status{}
+	}
+	return h.fault.status()
 }
 
-// New fails only for a Config that makes no sense.
-func New(config Config) (*Healer, error) {
-	policy := Policy{config.StuckAfter, config.UnresponsiveAfter, config.LeaveAlone}
-	if err := policy.check(); err != nil {
-		return nil, err
-	}
-	life, stop := context.WithCancel(context.Background())
-	return &Healer{
-		config:   config,
-		policy:   policy,
-		observer: newObserver(life, config.Systemd, config.Log, config.Wake),
-		lookout:  lookout{log: config.Log, wake: config.Wake},
-		stop:     stop,
-	}, nil
+// InFault reports whether kubelet has yet to recover from a fault.
+func (h *Healer) InFault() bool { return h.fault != nil }
+
+// Remediates reports whether d begins or continues a fault. The snapshot for such a
+// diagnosis must have the fingerprints of its [Diagnosis.Paths].
+func (h *Healer) Remediates(d Diagnosis) bool {
+	return d.Code != "" || h.fault != nil && d.Action.Job != ""
 }
 
-// Close stops the Healer's watchers.
-func (h *Healer) Close() {
-	h.stop()
-	h.lookout.close()
-}
-
-// Policy is the one that the Healer was made with. Any goroutine may ask.
-func (h *Healer) Policy() Policy { return h.policy }
-
-// Step looks at kubelet, and takes at most one action.
-func (h *Healer) Step(ctx context.Context, in Input) Status {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-
-	obs, err := h.observer.observe(ctx, h.policy, in.Restarting)
-	if err != nil && !h.blind && !errors.Is(err, context.Canceled) {
-		h.config.Log.Warn("cannot see kubelet's unit; trying again", zap.Error(err))
-	}
-	h.blind = err != nil
-
-	status, wait := h.last, wake.Soonest(obs.Recheck, time.Second)
-	if err != nil || obs.pending {
-		status.Unknown, status.StandDown = true, true
-	} else {
-		status, wait = h.respond(ctx, in, obs)
-		h.last = status
-	}
-	status.Layout = h.observer.layout
-	if wait > 0 {
-		status.Next = in.Now.Add(wait)
-	}
-	return status
-}
-
-// respond acts on a diagnosis, and says how long the next step may wait.
-func (h *Healer) respond(ctx context.Context, in Input, obs observation) (Status, time.Duration) {
-	h.rememberStops(obs)
-	if in.Restarting && obs.OwnFault {
-		obs.Diagnosis = Diagnosis{State: Changing}
-		clear(h.observer.exits)
-	}
-	wait := obs.Recheck
+// Decide takes a diagnosis of s. restraint says why the agent may not act, or is "".
+func (h *Healer) Decide(s observe.Snapshot, d Diagnosis, restraint string) (decision Decision) {
 	switch {
-	case obs.Code != "", h.fault != nil && obs.Action.Job != "":
-		h.wellSince = time.Time{}
-		wait = wake.Soonest(wait, h.treat(ctx, in, obs))
-	case obs.State == Running:
-		wait = wake.Soonest(wait, h.convalesce(in.Now, obs))
+	case h.Remediates(d):
+		h.healthySince, decision = time.Time{}, h.remediate(s, d, restraint)
+	case d.State == Running:
+		decision = h.confirmRecovery(s)
 	default:
-		h.wellSince = time.Time{}
+		h.healthySince = time.Time{}
 	}
-
-	var status Status
-	if h.fault != nil { // it stands while a try is under way
-		status = h.fault.status()
-	}
-	k := obs.Units[kubelet]
-	status.Running, status.Exited, status.StandDown = k.Up(), k.Exited(), obs.HandsOff
-	status.CrashLooping = status.CrashLooping && !in.Restarting
-	return status, wait
+	decision.Wait = wake.Soonest(decision.Wait, d.Recheck)
+	return decision
 }
 
-// treat reports a fault, and tries its cure if the time has come.
-func (h *Healer) treat(ctx context.Context, in Input, obs observation) time.Duration {
-	// The lookout also runs for a fault with no cure, to notice its end.
-	signs := h.lookout.signs(obs, h.observer.layout, h.observer.signals.counts().loads)
-	restraint := h.restraint(in)
-	if obs.Action.Job == "" || restraint != "" {
-		h.pace.see(signs)
-		h.announce(obs.Diagnosis, restraint)
+// remediate reports a fault, and asks for its remedy if the time has come.
+func (h *Healer) remediate(s observe.Snapshot, d Diagnosis, restraint string) (decision Decision) {
+	isNew := h.fault == nil
+	if isNew {
+		h.fault = newFault(s.Now)
+	}
+	if d.Action.Job == "" || restraint != "" {
+		h.backoff.see(s.Fingerprints)
 		h.fault.degraded = true
-		return 0
+		return Decision{Events: h.announce(d, restraint)}
 	}
 
-	wait, news := h.pace.wait(in.Now, causeKey(obs.Diagnosis), obs.Action, signs)
-	// The repair that makes the news also takes the evidence away, so the old cause stands.
-	if h.fault == nil || news == "" || !obs.Action.OnChange {
-		h.announce(obs.Diagnosis, "")
+	wait, change := h.backoff.wait(s.Time, causeKey(d), d.Action, s.Fingerprints)
+	// The repair that makes the change also takes the evidence away, so the old cause stands.
+	if isNew || change == "" || !d.Action.OnChange {
+		decision.Events = h.announce(d, "")
 	}
-	h.fault.degraded = h.fault.degraded || obs.Action.OnChange || h.fault.acted && !obs.Action.Ripe
-	if wait != 0 {
-		if wait > 0 && !h.fault.waiting {
-			h.config.Log.Info(fmt.Sprintf("%s; trying again in %v", obs.Summary(), wait.Round(time.Second)))
+	h.fault.degraded = h.fault.degraded || d.Action.OnChange || h.fault.acted && !d.Action.RetryNow
+	switch {
+	case wait == 0:
+		decision.Action, decision.Log = d.Action, fmt.Sprintf("queued a %s of %s", d.Action.Job, d.Action.Unit)
+		if change != "" {
+			decision.Log += ", early, after a change of " + change
 		}
-		h.fault.waiting = wait > 0
-		return max(wait, 0)
+	case wait > 0 && !h.fault.waiting:
+		decision.Log = fmt.Sprintf("%s; trying again in %v", d.Summary(), wait.Round(time.Second))
 	}
+	h.fault.waiting, decision.Wait = wait > 0, max(wait, 0)
+	return decision
+}
 
-	err := h.act(ctx, obs)
-	if errors.Is(err, errOvertaken) {
-		h.pace.retract(in.Now, causeKey(obs.Diagnosis))
-		h.config.Wake()
-		return 0
+// Acted takes the outcome of the action for d, and returns how soon to decide again
+// at the latest, or zero.
+func (h *Healer) Acted(s observe.Snapshot, d Diagnosis, err error) time.Duration {
+	if errors.Is(err, host.ErrStale) {
+		h.backoff.retract(s.Time, causeKey(d))
+		return time.Nanosecond
 	}
-	h.fault.waiting, h.fault.acted, h.fault.refusal = false, true, err
+	h.fault.acted, h.fault.refusal = true, err
 	if err != nil {
-		h.config.Log.Warn("could not "+obs.Action.String(), zap.Error(err))
 		return firstBackoff // no job will end and wake the loop
 	}
-	if news != "" {
-		news = ", early, after a change of " + news
-	}
-	h.config.Log.Info(fmt.Sprintf("queued a %s of %s%s", obs.Action.Job, obs.Action.Unit, news))
 	return 0
-}
-
-// restraint says why the agent may not act, or gives "".
-func (h *Healer) restraint(in Input) string {
-	switch {
-	case h.config.ObserveOnly:
-		return "it only observes"
-	case in.Held:
-		return "the node is on hold"
-	}
-	return ""
 }
 
 // announce makes d the fault's present cause, unless it names none.
-func (h *Healer) announce(d Diagnosis, restraint string) {
-	if h.fault == nil {
-		h.fault = newFault()
-	}
+func (h *Healer) announce(d Diagnosis, restraint string) []report.Event {
 	if d.Code == "" {
-		return
+		return nil
 	}
 	if event, isNew := h.fault.update(d, restraint); isNew {
-		h.config.Record(event)
+		return []report.Event{event}
 	}
+	return nil
 }
 
-// convalesce closes a fault once kubelet has proved itself, and forgets it once
-// kubelet has been steady.
-func (h *Healer) convalesce(now time.Time, obs observation) time.Duration {
-	if h.wellSince.IsZero() {
-		h.wellSince = now
+// confirmRecovery closes a fault once kubelet has proved itself, and forgets its
+// backoffs once kubelet has been steady.
+func (h *Healer) confirmRecovery(s observe.Snapshot) (decision Decision) {
+	if h.healthySince.IsZero() {
+		h.healthySince = s.Time
 	}
-	well := now.Sub(h.wellSince)
+	healthy := s.Time.Sub(h.healthySince)
 	if h.fault != nil {
-		if h.fault.latest.OwnFault && well < provingTime {
-			return provingTime - well
+		if h.fault.latest.OwnFault && healthy < provingTime {
+			return Decision{Wait: provingTime - healthy}
 		}
-		h.config.Record(h.fault.recovery())
-		h.config.Log.Info(fmt.Sprintf("the fault lasted %v", obs.Now.Sub(h.fault.since).Round(time.Millisecond)))
+		decision.Events = []report.Event{h.fault.recovery()}
+		decision.Log = fmt.Sprintf("the fault lasted %v", s.Now.Sub(h.fault.since).Round(time.Millisecond))
 		h.fault = nil
-		h.lookout.close()
-		h.pace.recovered()
+		h.backoff.recovered()
 	}
-	if len(h.pace.tries) == 0 && len(h.observer.exits) == 0 {
-		return 0
+	if healthy >= observe.SteadyTime {
+		h.backoff = backoff{}
+	} else if len(h.backoff.tries) > 0 {
+		decision.Wait = observe.SteadyTime - healthy
 	}
-	if well < steadyTime {
-		return steadyTime - well
-	}
-	h.pace = pace{}
-	clear(h.observer.exits)
-	return 0
-}
-
-// rememberStops keeps the history on disk for as long as somebody's stop stands.
-func (h *Healer) rememberStops(obs observation) {
-	stopped := obs.Code == api.CodeStoppedByOperator
-	if h.config.ObserveOnly || !stopped && !obs.Units[kubelet].Up() {
-		return
-	}
-	var jobs History
-	if stopped {
-		jobs = obs.Jobs
-	}
-	if err := keepStops(stopsFile, jobs); err != nil {
-		h.config.Log.Warn("if the agent restarts, only the journal will tell it of a stop", zap.Error(err))
-	}
+	return decision
 }

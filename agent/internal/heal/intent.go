@@ -4,16 +4,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
 // unwanted finds a kubelet that nobody has asked for, or may have asked to stop.
-func (s Snapshot) unwanted() (Diagnosis, bool) {
-	k := s.Units[kubelet]
+func (s node) unwanted() (Diagnosis, bool) {
+	k := s.Units[kubelet.Unit]
 	wanters := slices.Concat(k.WantedBy, k.RequiredBy)
 	wanted := slices.ContainsFunc(wanters, func(name string) bool { return s.Units[name].Up() || s.Units[name].JobID != 0 })
-	noTrace := s.Jobs.latest(kubelet).Unit == ""
+	noTrace := s.Jobs.Latest(kubelet.Unit).Unit == ""
 
 	var problem string
 	verb := "start"
@@ -27,13 +29,13 @@ func (s Snapshot) unwanted() (Diagnosis, bool) {
 	default:
 		return Diagnosis{}, false
 	}
-	return s.own(api.CodeStoppedByOperator, "%s", problem).handsOff().advise("run `systemctl %s %s` when it should run", verb, kubelet), true
+	return s.own(api.CodeStoppedByOperator, "%s", problem).handsOff().advise("run `systemctl %s %s` when it should run", verb, kubelet.Unit), true
 }
 
 // stoppedOnPurpose finds a unit that somebody stopped and has not started since:
 // kubelet, or one that a start of kubelet would start.
-func (s Snapshot) stoppedOnPurpose() (Diagnosis, bool) {
-	for _, chain := range s.Units.Chains(kubelet, starts) {
+func (s node) stoppedOnPurpose() (Diagnosis, bool) {
+	for _, chain := range s.Units.Chains(kubelet.Unit, observe.Starts) {
 		stop, stopped := s.standingStop(last(chain))
 		// Such a unit stops because kubelet is down. If it was the other way round,
 		// kubelet's own stop leads to it.
@@ -52,34 +54,25 @@ func (s Snapshot) stoppedOnPurpose() (Diagnosis, bool) {
 	return Diagnosis{}, false
 }
 
-// overtakenBy reports whether a later history has what may be a new stop of kubelet,
-// or of a unit that it needs.
-func (s Snapshot) overtakenBy(later History) bool {
-	return slices.ContainsFunc(s.Units.Chains(kubelet, needs), func(chain []string) bool {
-		job := later.latest(last(chain))
-		return job.stopped() && job.Ended > s.Jobs.latest(job.Unit).Ended
-	})
-}
-
-// standingStop gives the stop, finished or not, that a unit is down by.
-func (s Snapshot) standingStop(unit string) (Job, bool) {
-	if q, queued := s.queued(unit); queued {
-		return Job{ID: q.ID, Unit: unit, Type: q.Type, Began: q.Since, Ended: s.Now}, q.Type == systemd.JobStop
+// standingStop returns the stop, finished or not, that a unit is down by.
+func (s node) standingStop(unit string) (observe.Job, bool) {
+	if q, queued := s.Queued(unit); queued {
+		return observe.Job{ID: q.ID, Unit: unit, Type: q.Type, Began: q.Since, Ended: s.Now}, q.Type == systemd.JobStop
 	}
-	job := s.Jobs.latest(unit)
-	return job, job.stopped() && s.Units[unit].Down()
+	job := s.Jobs.Latest(unit)
+	return job, job.Stopped() && s.Units[unit].Down()
 }
 
-// originOf gives the stop that was asked for, of which stop was a consequence, or stop itself.
-func (s Snapshot) originOf(stop Job) Job {
+// originOf returns the stop that was asked for, of which stop was a consequence, or stop itself.
+func (s node) originOf(stop observe.Job) observe.Job {
 	origin := stop
-	for _, chain := range s.Units.Chains(stop.Unit, stopsWith)[1:] {
+	for _, chain := range s.Units.Chains(stop.Unit, observe.StopsWith)[1:] {
 		candidates := slices.Clone(s.Jobs)
 		if standing, stopped := s.standingStop(last(chain)); stopped {
 			candidates = append(candidates, standing)
 		}
 		for _, job := range candidates {
-			if job.Unit == last(chain) && job.ledTo(stop) && job.ID < origin.ID {
+			if job.Unit == last(chain) && job.LedTo(stop) && job.ID < origin.ID {
 				origin = job
 			}
 		}
@@ -90,7 +83,7 @@ func (s Snapshot) originOf(stop Job) Job {
 // diedUnder finds out whether a stop was systemd's own, because a unit that its
 // unit is bound to went away with no job. A mount does not count: one that goes
 // away was unmounted by somebody.
-func (s Snapshot) diedUnder(stop Job) (string, bool) {
+func (s node) diedUnder(stop observe.Job) (string, bool) {
 	u := s.Units[stop.Unit]
 	for _, name := range u.BindsTo {
 		bound := s.Units[name]
@@ -103,20 +96,20 @@ func (s Snapshot) diedUnder(stop Job) (string, bool) {
 
 // stoppedAgain reports whether stop found its unit stopped already, which none
 // of systemd's own does.
-func (s Snapshot) stoppedAgain(stop Job) bool {
-	earlier := slices.DeleteFunc(slices.Clone(s.Jobs), func(job Job) bool { return job.Ended >= stop.Ended })
-	return earlier.latest(stop.Unit).Ended >= s.Units[stop.Unit].ActiveExit
+func (s node) stoppedAgain(stop observe.Job) bool {
+	earlier := slices.DeleteFunc(slices.Clone(s.Jobs), func(job observe.Job) bool { return job.Ended >= stop.Ended })
+	return earlier.Latest(stop.Unit).Ended >= s.Units[stop.Unit].ActiveExit
 }
 
 // stoppedAlong diagnoses a kubelet that went down with another unit, which is no
 // longer meant to be down.
-func (s Snapshot) stoppedAlong(stop Job) Diagnosis {
+func (s node) stoppedAlong(stop observe.Job) Diagnosis {
 	origin := s.originOf(stop)
 	code, culprit, problem := api.CodeDependencyRestarted, origin.Unit, "was stopped, taking kubelet with it, and then started alone"
 	if bound, died := s.diedUnder(origin); died {
 		code, culprit, problem = api.CodeDependencyFailed, bound, "went away, taking kubelet with it"
 	}
 	action := s.start()
-	action.Ripe = s.Units[culprit].Up()
+	action.RetryNow = s.Units[culprit].Up()
 	return s.finding(code, s.chainTo(culprit), "%s", problem).do(action).advise(adviceLog, culprit)
 }

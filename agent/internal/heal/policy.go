@@ -12,7 +12,7 @@ import (
 const (
 	// DefaultStuckAfter outlasts the 15 minutes that some RHCOS units wait on purpose.
 	DefaultStuckAfter = 20 * time.Minute
-	// DefaultUnresponsiveAfter outlasts the 50 s after which Kubernetes gives up
+	// DefaultUnresponsiveAfter outlasts the 50 s after which Kubernetes returns up
 	// on a silent node, so a kubelet that is only starved of CPU loses nothing more.
 	DefaultUnresponsiveAfter = time.Minute
 )
@@ -39,7 +39,8 @@ func (p Policy) withDefaults() Policy {
 	return p
 }
 
-func (p Policy) check() error {
+// Check refuses a policy that makes no sense.
+func (p Policy) Check() error {
 	if p.StuckAfter < 0 || p.UnresponsiveAfter < 0 {
 		return fmt.Errorf("a deadline cannot be negative: %v", min(p.StuckAfter, p.UnresponsiveAfter))
 	}
@@ -54,7 +55,7 @@ func (p Policy) check() error {
 // alarmAfter is how long a job may be held up before that is reported.
 func (p Policy) alarmAfter() time.Duration { return min(patience, p.StuckAfter) }
 
-func (p Policy) spares(unit string) bool {
+func (p Policy) leavesAlone(unit string) bool {
 	return slices.ContainsFunc(p.LeaveAlone, func(pattern string) bool {
 		matches, _ := path.Match(pattern, unit)
 		return matches || pattern == unit // a name with an escape in it does not match itself

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
@@ -105,7 +106,7 @@ func record(r *Reporter, event Event) {
 }
 
 var (
-	nowhere = state.File{ReadOnly: true}
+	nowhere = state.File{FS: host.OS{}, ReadOnly: true}
 	well    = Node{BootID: "boot", Current: "rendered-worker-a", State: api.StateDone}
 	blocked = Node{
 		BootID: "boot", Current: "rendered-worker-a", State: api.StateDegraded,
@@ -228,7 +229,7 @@ func TestRefusedEventDoesNotHoldUpTheOthers(t *testing.T) {
 }
 
 func TestUnsentEventsOutliveTheProcessAndSentOnesAreNotRepeated(t *testing.T) {
-	store := state.File{Path: filepath.Join(t.TempDir(), "history.json")}
+	store := state.File{FS: host.OS{}, Path: filepath.Join(t.TempDir(), "history.json")}
 	synctest.Test(t, func(t *testing.T) {
 		r, stop := start(t, &server{away: true}, store)
 		record(r, Event{Code: api.CodeKubeletRecovered, Message: "it is back"})
@@ -251,7 +252,7 @@ func TestStoredHistoryOpens(t *testing.T) {
 		Event: Event{Code: api.CodeDependencyFailed, Message: "kubelet is down", Warning: true},
 		First: first, Last: first.Add(7 * time.Second), Count: 3, Sent: 1,
 	}
-	if got := New(nil, zap.NewNop(), state.File{Path: "testdata/history-v1.json"}).History(); len(got) != 1 || got[0] != want {
+	if got := New(nil, zap.NewNop(), state.File{FS: host.OS{}, Path: "testdata/history-v1.json"}).History(); len(got) != 1 || got[0] != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -1,17 +1,15 @@
-// Package state names the agent's two folders, and keeps small versioned JSON
+// Package state names the agent's two directories, and keeps small versioned JSON
 // files in them. Uninstalling removes both, so whatever the agent stores goes here.
 //
-// Of this module it imports only files.
+// Of this module it imports only host.
 package state
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 
-	"github.com/kubelet-agent/kubelet-agent/files"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 )
 
 const (
@@ -20,6 +18,9 @@ const (
 	// RunDir does not, and can be written when the disk is full or read-only.
 	RunDir = "/run/kubelet-agent"
 )
+
+// ErrUnusable marks a file that was read, and is damaged or a later release's.
+var ErrUnusable = errors.New("cannot be used")
 
 // Format is embedded in whatever is stored.
 type Format struct {
@@ -39,26 +40,27 @@ type Versioned interface{ Check(version int) error }
 
 // File is a place for one [Versioned] value.
 type File struct {
+	FS   host.FS
 	Path string
-	// ReadOnly has [Save] do nothing, for an agent that only observes.
+	// ReadOnly makes [Save] and [File.Remove] do nothing, for an agent that only observes.
 	ReadOnly bool
 }
 
-// Load gives the zero value for a file that is missing, and with any error.
+// Load returns the zero value for a file that is missing, and with any error.
 func Load[T Versioned](f File, version int) (T, error) {
 	var value, none T
-	data, err := os.ReadFile(f.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+	data, err := f.FS.ReadFile(f.Path)
+	if host.Missing(err) {
 		return none, nil
 	}
-	if err == nil {
-		err = json.Unmarshal(data, &value)
+	if err != nil {
+		return none, err
 	}
-	if err == nil {
+	if err = json.Unmarshal(data, &value); err == nil {
 		err = value.Check(version)
 	}
 	if err != nil {
-		return none, fmt.Errorf("reading %s: %w", f.Path, err)
+		return none, fmt.Errorf("%s %w: %w", f.Path, ErrUnusable, err)
 	}
 	return value, nil
 }
@@ -72,5 +74,13 @@ func Save[T Versioned](f File, value T) error {
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", f.Path, err)
 	}
-	return files.Write(f.Path, data, 0o600)
+	return host.Write(f.FS, host.File{Path: f.Path, Content: data, Perm: 0o600})
+}
+
+// Remove removes the file durably, if it is there.
+func (f File) Remove() error {
+	if f.ReadOnly {
+		return nil
+	}
+	return host.Write(f.FS, host.File{Path: f.Path})
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 )
 
 type note struct {
@@ -15,7 +17,7 @@ type note struct {
 func TestWhatWasSavedIsLoadedUnlessTheFileIsReadOnly(t *testing.T) {
 	saved := note{Format{1}, "hello"}
 	for readOnly, want := range map[bool]note{false: saved, true: {}} {
-		f := File{Path: filepath.Join(t.TempDir(), "note.json"), ReadOnly: readOnly}
+		f := File{FS: host.OS{}, Path: filepath.Join(t.TempDir(), "note.json"), ReadOnly: readOnly}
 		if err := Save(f, saved); err != nil {
 			t.Fatal(err)
 		}
@@ -26,7 +28,7 @@ func TestWhatWasSavedIsLoadedUnlessTheFileIsReadOnly(t *testing.T) {
 }
 
 func TestNothingOfAFileThatCannotBeUsedIsBelieved(t *testing.T) {
-	f := File{Path: filepath.Join(t.TempDir(), "note.json")}
+	f := File{FS: host.OS{}, Path: filepath.Join(t.TempDir(), "note.json")}
 	for content, cause := range map[string]string{
 		`{"version":1,"text":"hel`:     "unexpected end",
 		`{"version":2,"text":"hello"}`: "format version 2, and this release reads 1",

@@ -1,0 +1,150 @@
+// Package daemon is the running agent. One goroutine, the loop, makes every change to
+// the node, so healing and the transaction never race. Everything else only wakes it.
+//
+// Each step of the loop observes the node once, lets heal and txn decide, arbitrates
+// between them, has effects carry the decisions out, and reports.
+//
+// It may import any package of the agent's but install.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/effects"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn/store"
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/wake"
+)
+
+const (
+	holdFile    = state.Dir + "/hold.json"
+	targetFile  = state.Dir + "/cluster.json"
+	historyFile = state.Dir + "/history.json"
+)
+
+// Options are the admin's say in what the daemon does.
+type Options struct {
+	txn.Options
+	heal.Policy
+	MetricsAddress string
+}
+
+// parts are what a daemon works with. A test replaces them to run it without root.
+type parts struct {
+	log     *zap.Logger
+	bootID  string
+	sources observe.Sources
+	systemd effects.Systemd
+	cluster interface {
+		observe.Cluster
+		Follow(cluster.Target)
+	}
+	reporter interface {
+		Publish(report.Node)
+		Record(report.Event)
+		History() []report.Entry
+	}
+	// woken asks for a step.
+	woken wake.Signal
+	// notify sends a message to systemd, as sd_notify does.
+	notify func(string)
+}
+
+type daemon struct {
+	parts
+	options Options
+
+	// Any goroutine may use these.
+	metrics  *metrics
+	requests chan request
+	latest   atomic.Pointer[outcome] // nil until systemd has first answered
+	// busySince is when the present step began, and nil between steps.
+	busySince atomic.Pointer[time.Time]
+
+	// Only the loop uses these.
+	observer   *observe.Observer
+	node       effects.Node
+	healer     heal.Healer
+	txn        txn.State
+	hold       hold
+	target     targetMemory
+	answer     chan<- txn.Outcome // for the request that txn has
+	blindSince time.Time          // zero while systemd answers
+	loggedErr  string
+}
+
+func newDaemon(p parts, o Options) *daemon {
+	d := &daemon{
+		parts: p, options: o, requests: make(chan request),
+		observer: observe.New(p.sources, p.cluster, p.log, p.woken.Send),
+		node:     effects.Node{FS: p.sources.FS, Systemd: p.systemd, Log: p.log},
+	}
+	d.metrics = newMetrics(d.latest.Load)
+	d.hold = hold{file: d.stored(holdFile), log: p.log}
+	d.target = targetMemory{file: d.stored(targetFile), log: p.log}
+	return d
+}
+
+func (d *daemon) stored(path string) state.File {
+	return state.File{FS: d.sources.FS, Path: path, ReadOnly: d.options.ObserveOnly}
+}
+
+func (d *daemon) record(event report.Event) {
+	d.reporter.Record(event)
+	d.metrics.count(event)
+}
+
+// start loads the record. At the agent's first start since the machine's, it also puts
+// the revision in place, and kubelet's start waits for that. What fails is left to the loop.
+func (d *daemon) start(ctx context.Context) {
+	record, thisBoot := d.load()
+	d.txn = txn.NewState(record, thisBoot, d.options.Options)
+	// One step may install the override, and the next write the files.
+	for range 2 {
+		s, err := d.observer.BootSnapshot(ctx)
+		if err != nil {
+			return
+		}
+		// Before the first step, which would take the node for one with no cluster.
+		d.cluster.Follow(d.target.update(s.Layout))
+		if thisBoot {
+			return
+		}
+		d.transact(ctx, &txn.Snapshot{Snapshot: s, Booting: true})
+		if next := d.txn.Status().Next; next.IsZero() || next.After(s.Time) {
+			return
+		}
+	}
+}
+
+// load gives up on a record only if it is damaged, or keeps failing to be read.
+func (d *daemon) load() (txn.Record, bool) {
+	const tries = 5 // well within the unit's TimeoutStartSec
+	records := store.Store{FS: d.sources.FS}
+	for try := 1; ; try++ {
+		record, thisBoot, err := records.Load()
+		if err == nil {
+			return record, thisBoot
+		}
+		if try < tries && !errors.Is(err, state.ErrUnusable) {
+			time.Sleep(time.Second)
+			continue
+		}
+		d.record(report.Event{Code: api.CodeStateDamaged, Message: err.Error() + "; the node has no revision until it is given one again", Warning: true})
+		if !d.options.ObserveOnly {
+			_ = records.SetAside() // only to keep the evidence
+		}
+		return txn.Record{}, false
+	}
+}

@@ -1,0 +1,86 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/control"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
+)
+
+// What the agent's commands can ask of the daemon.
+const (
+	StatusMethod control.Method[struct{}, Status]         = "status"
+	ModeMethod   control.Method[struct{}, Mode]           = "stance" // as an older daemon knows it
+	ApplyMethod  control.Method[txn.Request, txn.Outcome] = "apply"
+)
+
+// Mode is what the daemon would do about a diagnosis.
+type Mode struct {
+	Policy heal.Policy `json:"policy"`
+	Name   string      `json:"mode"`
+}
+
+// The names of the modes.
+const (
+	ModeHealing     = "healing"
+	ModeHeld        = "held"
+	ModeObserveOnly = "observe-only"
+	ModeAbsent      = "not running"
+)
+
+// AskMode takes a daemon that hangs for one that is not there.
+func AskMode(ctx context.Context) Mode {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	mode, err := ModeMethod.Call(ctx, control.Socket, struct{}{})
+	if err != nil {
+		return Mode{Name: ModeAbsent}
+	}
+	return mode
+}
+
+func (d *daemon) serveMode(context.Context, struct{}) (Mode, error) {
+	mode := Mode{Policy: d.options.Policy, Name: ModeHealing}
+	switch latest := d.latest.Load(); {
+	case d.options.ObserveOnly:
+		mode.Name = ModeObserveOnly
+	case latest != nil && latest.held:
+		mode.Name = ModeHeld
+	}
+	return mode, nil
+}
+
+// request is an admin's on its way to the loop. One of its channels gets one value.
+type request struct {
+	txn.Request
+	refusal chan error
+	outcome chan txn.Outcome
+}
+
+// serveApply waits for the outcome. If the caller leaves, the change goes on.
+func (d *daemon) serveApply(ctx context.Context, wish txn.Request) (txn.Outcome, error) {
+	r, requests := request{wish, make(chan error, 1), make(chan txn.Outcome, 1)}, d.requests
+	for {
+		select {
+		case requests <- r:
+			requests = nil
+		case outcome := <-r.outcome:
+			return outcome, nil
+		case err := <-r.refusal:
+			return txn.Outcome{}, err
+		case <-ctx.Done():
+			return txn.Outcome{}, ctx.Err()
+		}
+	}
+}
+
+func (d *daemon) submit(r request) {
+	var err error
+	if d.txn, err = d.txn.Submit(r.Request, time.Now()); err != nil {
+		r.refusal <- err
+		return
+	}
+	d.answer = r.outcome
+}

@@ -1,0 +1,59 @@
+package daemon
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
+	"github.com/kubelet-agent/kubelet-agent/internal/version"
+)
+
+var (
+	infoMetric = prometheus.NewDesc("kubelet_agent_info",
+		"Always 1. The labels give the agent's version, the revision in force, the node's state and its cause.",
+		[]string{"version", "revision", "state", "code"}, nil)
+	downMetric = prometheus.NewDesc("kubelet_agent_kubelet_down",
+		"1 while something keeps kubelet from running.", nil, nil)
+)
+
+// metrics is what one agent says of itself, which it can with no API server.
+type metrics struct {
+	latest func() *outcome
+	events *prometheus.CounterVec
+}
+
+func newMetrics(latest func() *outcome) *metrics {
+	return &metrics{latest: latest, events: prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "kubelet_agent_events_total",
+		Help: "Recoveries, applies, rollbacks, repairs and faults since the agent started, by code.",
+	}, []string{"code"})}
+}
+
+func (m *metrics) count(event report.Event) { m.events.WithLabelValues(string(event.Code)).Inc() }
+
+func (m *metrics) collect(out chan<- prometheus.Metric) {
+	o := m.latest()
+	if o == nil {
+		return
+	}
+	var down float64
+	if o.heal.Down {
+		down = 1
+	}
+	out <- prometheus.MustNewConstMetric(downMetric, prometheus.GaugeValue, down)
+	out <- prometheus.MustNewConstMetric(infoMetric, prometheus.GaugeValue, 1,
+		version.String(), o.txn.Current, string(o.state()), string(o.reason().Code))
+}
+
+func (m *metrics) handler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.events, prometheus.CollectorFunc(m.collect),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	// A compressor would take more memory than it saves bytes.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	return mux
+}

@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"cmp"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
+	"github.com/kubelet-agent/kubelet-agent/api"
+)
+
+// outcome is where a step of the loop left the node.
+type outcome struct {
+	heal        heal.Status
+	txn         txn.Status
+	running     bool // kubelet's unit is active
+	held        bool
+	observeOnly bool
+}
+
+// state is the worse of healing's and the transaction's.
+func (o outcome) state() api.State {
+	switch {
+	case o.heal.Degraded || o.txn.State == api.StateDegraded:
+		return api.StateDegraded
+	case o.heal.Down || o.txn.State == api.StateWorking:
+		return api.StateWorking
+	default:
+		return api.StateDone
+	}
+}
+
+// reason is the most urgent one: nothing matters more than why kubelet is down.
+func (o outcome) reason() api.Reason {
+	var idle api.Reason
+	switch {
+	case o.observeOnly:
+		idle = api.Reason{Code: api.CodeObserveOnly, Message: "the agent runs with --observe-only, and changes nothing"}
+	case o.held:
+		idle = api.Reason{Code: api.CodeHeld, Message: "the agent only reports until " + api.AnnotationHold + " is removed from the Node"}
+	}
+	return cmp.Or(o.heal.Reason, o.txn.Reason, idle)
+}
+
+// headline is the one line that `systemctl status` shows.
+func (o outcome) headline() string {
+	if reason := o.reason().String(); reason != "" {
+		return string(o.state()) + "; " + reason
+	}
+	return string(o.state())
+}
+
+func (o outcome) node(bootID string) report.Node {
+	node := report.Node{
+		BootID:       bootID,
+		Current:      o.txn.Current,
+		Failed:       o.txn.Failed,
+		DesiredDrain: o.txn.DesiredDrain,
+		State:        o.state(),
+		Reason:       o.reason(),
+	}
+	if o.heal.Down {
+		node.Blocked, node.Diagnosis = o.heal.Reason.Code, cmp.Or(o.heal.Detail, o.heal.Reason.Message)
+	}
+	return node
+}

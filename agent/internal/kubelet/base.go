@@ -1,0 +1,124 @@
+package kubelet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+// Service is kubelet's unit as systemd has it.
+type Service struct {
+	systemd.Unit
+	systemd.Service
+}
+
+// Units is the part of a [systemd.Client] that reads one unit.
+type Units interface {
+	Unit(ctx context.Context, name string) (systemd.Unit, error)
+	Service(ctx context.Context, name string) (systemd.Service, error)
+}
+
+// ReadService asks systemd for kubelet's unit.
+func ReadService(ctx context.Context, units Units) (s Service, err error) {
+	if s.Unit, err = units.Unit(ctx, Unit); err == nil {
+		s.Service, err = units.Service(ctx, Unit)
+	}
+	return s, err
+}
+
+// Defined is false for a unit that is masked or missing.
+func (s Service) Defined() bool {
+	return s.LoadState != systemd.Masked && s.LoadState != systemd.NotFound
+}
+
+// Base is how the node would start kubelet without the agent.
+type Base struct {
+	Layout
+	Sizing sizing.File
+	// EditedAt is the last change to one of the base config's files.
+	EditedAt time.Time
+
+	config    kubeletconfig.Base
+	size      kubeletconfig.Size
+	unitFiles []kubeletconfig.File // the unit's own file first
+	sources   []string             // the environment files
+	// err says why the base config could not be read.
+	err   error
+	cache *Cache
+}
+
+// ReadBase reads the base config. known is the sizing file as last seen, if it is
+// safe to fall back on that.
+func ReadBase(r *host.Reader, s Service, known sizing.File, cache *Cache) Base {
+	b := Base{Sizing: sizing.Read(r, s.Service, known), size: ReadSize(r), cache: cache}
+	with := b.Sizing.BaseValues()
+	with[flagsVariable] = ""
+	b.Layout = ReadLayout(r, s.Service, with)
+	b.config.Args = b.Args
+	if len(s.ExecStart) == 0 {
+		b.err = fmt.Errorf("%s has no ExecStart (it is %s)", Unit, s.LoadState)
+	}
+
+	read := func(path string) kubeletconfig.File {
+		f := kubeletconfig.File{Path: path, Content: r.Bytes(path)}
+		if f.Content == nil {
+			b.err = errors.Join(b.err, fmt.Errorf("%s is missing", path))
+		}
+		if info := r.Stat(path); info != nil && info.ModTime().After(b.EditedAt) {
+			b.EditedAt = info.ModTime()
+		}
+		return f
+	}
+	if b.Config != "" {
+		b.config.Main = read(b.Config)
+	}
+	for _, path := range b.DropIns {
+		if path != b.DropInPath() {
+			b.config.DropIns = append(b.config.DropIns, read(path))
+		}
+	}
+	for _, path := range append([]string{s.FragmentPath}, s.DropInPaths...) {
+		if path != "" && path != OverridePath {
+			b.unitFiles = append(b.unitFiles, kubeletconfig.File{Path: path, Content: r.Bytes(path)})
+		}
+	}
+	for _, f := range s.EnvironmentFiles {
+		b.sources = append(b.sources, f.Path)
+	}
+	b.err = errors.Join(b.err, r.Err)
+	return b
+}
+
+// DropInPath is where a revision goes if kubelet has a --config-dir, and else "".
+func (b Base) DropInPath() string {
+	if b.ConfigDir == "" {
+		return ""
+	}
+	return filepath.Join(b.ConfigDir, dropInName)
+}
+
+// AgentPaths lists the files that may be the agent's alone on this node.
+func (b Base) AgentPaths() []string {
+	return withoutEmpty(MergedPath, FlagsPath, OverridePath, TmpfilesPath, b.DropInPath())
+}
+
+// Sources lists the files and directories from which b was read.
+func (b Base) Sources() []string {
+	paths := slices.Concat([]string{b.Config, b.ConfigDir}, b.DropIns, b.sources)
+	for _, f := range b.unitFiles {
+		paths = append(paths, f.Path)
+	}
+	return withoutEmpty(paths...)
+}
+
+func withoutEmpty(paths ...string) []string {
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}

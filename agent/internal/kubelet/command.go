@@ -1,0 +1,93 @@
+package kubelet
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// reference matches what systemd replaces inside a word of a command line.
+var reference = regexp.MustCompile(`\$\$|\$\{[^}]*\}`)
+
+// expand replaces variables as systemd does: ${NAME} anywhere with its exact
+// value, and $NAME, only as a word of its own, with the words of its value.
+func expand(words []string, env map[string]string) []string {
+	var expanded []string
+	for _, word := range words {
+		if name, ok := strings.CutPrefix(word, "$"); ok && !strings.HasPrefix(name, "{") && !strings.HasPrefix(name, "$") {
+			expanded = append(expanded, split(env[name])...)
+			continue
+		}
+		expanded = append(expanded, reference.ReplaceAllStringFunc(word, func(ref string) string {
+			if ref == "$$" {
+				return "$"
+			}
+			return env[ref[2:len(ref)-1]]
+		}))
+	}
+	return expanded
+}
+
+// split cuts a value at white space, but not inside quotes or after a backslash.
+func split(value string) []string {
+	var (
+		words           []string
+		word            strings.Builder
+		quote           rune
+		inWord, escaped bool
+	)
+	for _, r := range value {
+		switch {
+		case escaped:
+			word.WriteRune(r)
+			escaped = false
+		case r == '\\':
+			escaped, inWord = true, true
+		case quote != 0 && r == quote:
+			quote = 0
+		case quote == 0 && (r == '"' || r == '\''):
+			quote, inWord = r, true
+		case quote != 0 || !unicode.IsSpace(r):
+			word.WriteRune(r)
+			inWord = true
+		case inWord:
+			words = append(words, word.String())
+			word.Reset()
+			inWord = false
+		}
+	}
+	if inWord {
+		words = append(words, word.String())
+	}
+	return words
+}
+
+// cutWrappers finds kubelet in a command line that may begin with a wrapper,
+// such as OpenShift's kubenswrapper. If no word names it, the program is taken
+// to be kubelet under another name.
+func cutWrappers(program string, args []string) (binary string, flags []string) {
+	isKubelet := func(word string) bool { return filepath.Base(word) == "kubelet" && !strings.HasPrefix(word, "-") }
+	// A later word can be a flag's value, as in --root-dir /var/lib/kubelet.
+	i := slices.IndexFunc(args, func(word string) bool { return isKubelet(word) || strings.HasPrefix(word, "--config") })
+	if isKubelet(program) || i < 0 || !isKubelet(args[i]) || i > 0 && strings.HasSuffix(args[i-1], "-dir") {
+		return program, args
+	}
+	return args[i], args[i+1:]
+}
+
+// flag returns the last value of one of kubelet's flags that take one.
+func flag(args []string, name string) (value string, found bool) {
+	for i, arg := range args {
+		key, inline, hasValue := strings.Cut(arg, "=")
+		switch {
+		case strings.ReplaceAll(key, "_", "-") != "--"+name:
+		case hasValue:
+			value, found = inline, true
+		case i+1 < len(args):
+			value, found = args[i+1], true
+		}
+	}
+	return value, found
+}

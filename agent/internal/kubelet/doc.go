@@ -1,0 +1,27 @@
+// Package kubelet knows how this node starts kubelet, and what a revision comes to
+// there: the files that carry it, and the traces that kubelet leaves when it runs it.
+//
+// It learns all of that from the real unit. No distribution's paths are built in,
+// because they contradict each other: /etc/kubernetes/kubelet.conf is the config on
+// OpenShift, and the kubeconfig under kubeadm.
+//
+// It writes nothing. Of this module it imports api, files, systemd, kubeletconfig,
+// and the agent's host, sizing and state.
+package kubelet
+
+import "github.com/kubelet-agent/kubelet-agent/agent/internal/state"
+
+// Unit is the name of kubelet's unit.
+const Unit = "kubelet.service"
+
+// The agent's files. None of them lets a revision outlast a boot, so a node that
+// comes up without a working agent runs its base config.
+const (
+	MergedPath   = state.RunDir + "/kubelet.conf"
+	FlagsPath    = state.RunDir + "/kubelet.env"
+	OverridePath = "/run/systemd/system/" + Unit + ".d/" + dropInName
+	TmpfilesPath = "/etc/tmpfiles.d/kubelet-agent.conf"
+
+	// dropInName sorts last, among the unit's drop-ins and in --config-dir.
+	dropInName = "zz-kubelet-agent.conf"
+)

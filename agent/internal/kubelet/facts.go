@@ -1,0 +1,129 @@
+package kubelet
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+)
+
+// Facts describe the machine for the preflight of one overlay. A fact that cannot
+// be read is zero, and preflight does not check it.
+type Facts struct {
+	kubeletconfig.Facts
+	// usage is what the cgroup of each of the overlay's limits uses now.
+	usage map[limit]int64
+}
+
+// ReadFacts reads what the preflight of o needs.
+func ReadFacts(r *host.Reader, l Layout, o Overlay) Facts {
+	meminfo := r.Text("/proc/meminfo")
+	f := kubeletconfig.Facts{
+		MemoryBytes:          memory(meminfo, "MemTotal"),
+		AvailableMemoryBytes: memory(meminfo, "MemAvailable"),
+		HugePagesBytes:       memory(meminfo, "Hugetlb"),
+		SwapOn:               memory(meminfo, "SwapTotal") > 0,
+		OnlineCPUs:           onlineCPUs(r),
+		NUMAMemoryBytes:      numaMemory(r),
+		NodeFS:               filesystem(r, l.RootDir),
+		ImageFS:              filesystem(r, imageStore(l.RuntimeEndpoint)),
+		CgroupV1:             r.Stat(cgroupRoot+"/memory") != nil,
+		Sysctls:              map[string]string{},
+		BootSysctls:          map[string]string{},
+		MissingPaths:         slices.DeleteFunc(o.Paths(), r.Exists),
+	}
+	f.MaxPIDs, f.FreePIDs = pids(r)
+	atBoot := sysctlsAtBoot(r)
+	for _, name := range kubeletconfig.KernelSysctls() {
+		path := strings.ReplaceAll(name, ".", "/")
+		if now := r.Text("/proc/sys/" + path); now != "" {
+			f.Sysctls[name] = now
+		}
+		if value, known := atBoot[path]; known {
+			f.BootSysctls[name] = value
+		}
+	}
+	usage := map[limit]int64{}
+	for _, limit := range limits(o.Effective) {
+		usage[limit] = limit.usage(r)
+	}
+	return Facts{f, usage}
+}
+
+func numaMemory(r *host.Reader) map[int]int64 {
+	const nodes = "/sys/devices/system/node/"
+	online, _ := cpuset.Parse(r.Text(nodes + "online"))
+	if online.IsEmpty() {
+		return nil
+	}
+	bytes := map[int]int64{}
+	for _, id := range online.List() {
+		bytes[id] = memory(r.Text(nodes+"node"+strconv.Itoa(id)+"/meminfo"), "MemTotal")
+	}
+	return bytes
+}
+
+// pids counts as kubelet does: threads, against the lower of the kernel's limits.
+func pids(r *host.Reader) (most, free int64) {
+	most = min(firstNumber(r.Text("/proc/sys/kernel/pid_max")), firstNumber(r.Text("/proc/sys/kernel/threads-max")))
+	_, threads, _ := strings.Cut(r.Text("/proc/loadavg"), "/")
+	return most, max(0, most-firstNumber(threads))
+}
+
+// imageStore is where the runtime behind an endpoint keeps images by default.
+func imageStore(runtimeEndpoint string) string {
+	if strings.Contains(runtimeEndpoint, "crio") {
+		return "/var/lib/containers/storage"
+	}
+	return "/var/lib/containerd"
+}
+
+func filesystem(r *host.Reader, path string) kubeletconfig.Filesystem {
+	s, err := r.FS.Statfs(path)
+	if err != nil {
+		return kubeletconfig.Filesystem{}
+	}
+	return kubeletconfig.Filesystem{
+		Bytes: int64(s.Blocks) * s.Bsize, FreeBytes: int64(s.Bavail) * s.Bsize,
+		Inodes: int64(s.Files), FreeInodes: int64(s.Ffree),
+	}
+}
+
+// sysctlsAtBoot returns what the next boot will leave before kubelet starts, by
+// path below /proc/sys. The present values are no guide to that: unless it is told
+// to protect them, kubelet has set them itself.
+func sysctlsAtBoot(r *host.Reader) map[string]string {
+	// The kernel's defaults that kubelet disagrees with, whatever the build.
+	values := map[string]string{"vm/overcommit_memory": "0", "kernel/panic": "0"}
+	set := func(assignment string) {
+		if name, value, ok := strings.Cut(assignment, "="); ok {
+			values[strings.ReplaceAll(strings.Trim(name, "- \t"), ".", "/")] = strings.TrimSpace(value)
+		}
+	}
+	for parameter := range strings.FieldsSeq(r.Text("/proc/cmdline")) {
+		if assignment, ok := strings.CutPrefix(parameter, "sysctl."); ok {
+			set(assignment)
+		} else if strings.HasPrefix(parameter, "panic=") {
+			set("kernel." + parameter)
+		}
+	}
+
+	paths := map[string]string{} // a file hides those of its name in earlier directories
+	for _, dir := range []string{"/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/etc/sysctl.d"} {
+		for _, path := range r.Glob(dir + "/*.conf") {
+			paths[filepath.Base(path)] = path
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		for line := range strings.Lines(r.Text(paths[name])) {
+			set(line) // a comment sets a name that no sysctl has
+		}
+	}
+	return values
+}

@@ -1,0 +1,138 @@
+package kubelet
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/files"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+// Kubelet's own defaults.
+const (
+	defaultRootDir     = "/var/lib/kubelet"
+	defaultHealthzHost = "127.0.0.1"
+	defaultHealthzPort = 10248
+	defaultRuntime     = "unix:///run/containerd/containerd.sock"
+)
+
+// Layout is what kubelet's unit comes to with the node's files as they are now.
+// Paths are absolute, and empty where kubelet is given none.
+type Layout struct {
+	// Binary is kubelet itself, behind any wrapper, and Args its expanded flags.
+	Binary string
+	Args   []string
+	// Env holds the unit's variables, those of its environment files included.
+	Env map[string]string
+
+	Config    string
+	ConfigDir string
+	// DropIns are the files of ConfigDir that kubelet reads, in its order.
+	DropIns []string
+
+	Kubeconfig string
+	NodeName   string
+	RootDir    string
+	// HealthzURL is empty if kubelet serves no healthz.
+	HealthzURL      string
+	RuntimeEndpoint string
+}
+
+// ReadLayout expands a unit with the node's files. A file that is missing or broken
+// adds nothing, so that there is a layout even when kubelet cannot start. Variables
+// in with take precedence over all others.
+func ReadLayout(r *host.Reader, unit systemd.Service, with map[string]string) Layout {
+	env := environment(r, unit)
+	maps.Copy(env, with)
+
+	l := Layout{Env: env}
+	if len(unit.ExecStart) > 0 && len(unit.ExecStart[0].Args) > 0 {
+		command := unit.ExecStart[0]
+		l.Binary, l.Args = cutWrappers(command.Path, expand(command.Args[1:], env))
+	}
+	path := func(name string) string {
+		value, _ := flag(l.Args, name)
+		if value == "" || filepath.IsAbs(value) {
+			return value
+		}
+		return filepath.Join("/", strings.TrimLeft(unit.WorkingDirectory, "!-"), value)
+	}
+	l.Config, l.ConfigDir, l.Kubeconfig = path("config"), path("config-dir"), path("kubeconfig")
+	l.RootDir = cmp.Or(path("root-dir"), defaultRootDir)
+	l.DropIns = dropIns(r, l.ConfigDir)
+	l.NodeName = nodeName(l.Args)
+	l.HealthzURL, l.RuntimeEndpoint = l.endpoints(r)
+	return l
+}
+
+func environment(r *host.Reader, unit systemd.Service) map[string]string {
+	env := map[string]string{}
+	for _, assignment := range unit.Environment {
+		name, value, _ := strings.Cut(assignment, "=")
+		env[name] = value
+	}
+	for _, file := range unit.EnvironmentFiles {
+		for _, path := range r.Glob(file.Path) {
+			vars, _ := files.ParseEnv(r.Bytes(path))
+			maps.Copy(env, vars)
+		}
+	}
+	return env
+}
+
+func dropIns(r *host.Reader, dir string) []string {
+	if dir == "" {
+		return nil
+	}
+	return slices.DeleteFunc(r.Walk(dir), func(path string) bool { return filepath.Ext(path) != ".conf" })
+}
+
+// RuntimeSocket is the path of the container runtime's socket.
+func (l Layout) RuntimeSocket() string { return strings.TrimPrefix(l.RuntimeEndpoint, "unix://") }
+
+func nodeName(args []string) string {
+	name, _ := flag(args, "hostname-override")
+	if name == "" {
+		name, _ = os.Hostname()
+	}
+	return strings.ToLower(strings.TrimSpace(name))
+}
+
+func (l Layout) endpoints(r *host.Reader) (healthz, runtime string) {
+	var config struct {
+		Host    string `json:"healthzBindAddress"`
+		Port    int    `json:"healthzPort"`
+		Runtime string `json:"containerRuntimeEndpoint"`
+	}
+	config.Port = defaultHealthzPort
+	for _, path := range append([]string{l.Config}, l.DropIns...) {
+		data := r.Bytes(path)
+		if bytes.Contains(data, []byte("healthz")) || bytes.Contains(data, []byte("containerRuntimeEndpoint")) {
+			_ = yaml.Unmarshal(data, &config) // kubelet will not start on such a file
+		}
+	}
+	if address, found := flag(l.Args, "healthz-bind-address"); found {
+		config.Host = address
+	}
+	if port, found := flag(l.Args, "healthz-port"); found {
+		config.Port, _ = strconv.Atoi(port)
+	}
+	if config.Host == "" || net.ParseIP(config.Host).IsUnspecified() {
+		config.Host = defaultHealthzHost
+	}
+	if config.Port > 0 {
+		healthz = "http://" + net.JoinHostPort(config.Host, strconv.Itoa(config.Port)) + "/healthz"
+	}
+	runtime, _ = flag(l.Args, "container-runtime-endpoint")
+	return healthz, cmp.Or(runtime, config.Runtime, defaultRuntime)
+}

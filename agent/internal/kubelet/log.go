@@ -1,0 +1,87 @@
+package kubelet
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+// LogDepth is how many lines of a run's log may hold its fatal error. Kubelet may
+// print its whole usage, or the stack of every goroutine, after it.
+const LogDepth = 2000
+
+var (
+	klogHeader = regexp.MustCompile(`^[IWEF]\d{4} \d\d:\d\d:\d\d\.\d+ +\d+ \S+:\d+\] `)
+	jsonHeader = regexp.MustCompile(`^\{"ts":[\d.e+]+,("caller":"[^"]*",)?`)
+
+	// fatalLine matches the lines after which kubelet exits, in its text and JSON
+	// formats. Errors that it carries on from are many, and look much the same.
+	fatalLine = regexp.MustCompile(`^(F\d{4} |panic: |fatal error: |Error: )|` +
+		`(\] |"msg":)"(command failed|Kubelet failed to get node info|[^"]* responsive, exiting\.|Failed to (run kubelet|serve|listen and serve|` +
+		`start ContainerManager|start cAdvisor|initialize internal modules|create listener for podResources endpoint|` +
+		`create a new kubelet configuration|parse input as CPUSet|register CRI auth plugins))"`)
+)
+
+// FatalError returns the error that kubelet exited on, as [PlainLine] returns it, or "" if
+// it logged none: it may have been killed, or the journal may lag.
+func FatalError(log []systemd.Entry) string {
+	for _, e := range slices.Backward(log) {
+		if !e.FromSystemd && fatalLine.MatchString(e.Message) {
+			return strings.TrimPrefix(PlainLine(e.Message), `"command failed" err=`)
+		}
+	}
+	return ""
+}
+
+// PlainLine drops the time, PID and source position from a line, so that the same
+// error reads the same each time.
+func PlainLine(line string) string {
+	line = klogHeader.ReplaceAllLiteralString(line, "")
+	return strings.TrimSpace(jsonHeader.ReplaceAllLiteralString(line, "{"))
+}
+
+// RoutineLine reports whether a line only tells of kubelet's progress, or of an old flag.
+func RoutineLine(line string) bool {
+	return strings.HasPrefix(line, "I") && klogHeader.MatchString(line) || strings.HasPrefix(line, "Flag --")
+}
+
+// outsideCauses are reasons to exit that mostly lie outside kubelet's config, each
+// with kubelet's words for it and the fields that can bring it about after all.
+var outsideCauses = []struct {
+	code   api.Code
+	words  *regexp.Regexp
+	fields []string
+}{
+	{api.CodeDiskFull, regexp.MustCompile(`no space left on device|read-only file system|disk quota exceeded`),
+		[]string{"podLogsDir", "volumePluginDir"}},
+	{api.CodeSwapEnabled, regexp.MustCompile(`(?i)running with swap on is not supported`), []string{"failSwapOn"}},
+	{api.CodeCertificateExpired, regexp.MustCompile(`client certificate .*(is|has) expired`), []string{"rotateCertificates"}},
+	{api.CodeRuntimeUnavailable, regexp.MustCompile(`validate (service connection|CRI v1 runtime API)|` +
+		`unable to determine runtime API version|get remote runtime typed version failed`),
+		[]string{"containerRuntimeEndpoint", "imageServiceEndpoint"}},
+}
+
+// OutsideCause returns the code of an error that mostly lies outside kubelet's
+// config, such as a full disk, or "" for any other.
+func OutsideCause(line string) api.Code {
+	for _, cause := range outsideCauses {
+		if cause.words.MatchString(line) {
+			return cause.code
+		}
+	}
+	return ""
+}
+
+// MayCause reports whether the overlay changes a field that can lead to an
+// [OutsideCause] with that code.
+func (o Overlay) MayCause(code api.Code) bool {
+	for _, cause := range outsideCauses {
+		if cause.code == code {
+			return slices.ContainsFunc(cause.fields, o.changes)
+		}
+	}
+	return false
+}

@@ -1,0 +1,67 @@
+package kubelet
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+)
+
+// Trace is a file that a revision causes on the node, and that stays when kubelet
+// is started without the revision. Whoever takes the revision back must undo it.
+type Trace struct {
+	Kind TraceKind
+	// Path may hold wildcards if the Kind is [CgroupFile].
+	Path string
+	// Cause stands for the setting behind it. It differs whenever the content would.
+	Cause string
+	// Shared says that the base config has kubelet write to the same path.
+	Shared bool
+	// Unlimited is what lifts the limit in a [CgroupFile].
+	Unlimited string
+}
+
+// TraceKind says how a trace is undone.
+type TraceKind string
+
+// The kinds of trace.
+const (
+	// AgentFile is written by the agent, at a path that kubelet's unit chooses.
+	AgentFile TraceKind = "agentFile"
+	// CgroupFile is one of the kernel's. It can only be set.
+	CgroupFile TraceKind = "cgroupFile"
+	// UnitDropIn holds a unit's runtime property, which systemd keeps until it reloads.
+	UnitDropIn TraceKind = "unitDropIn"
+	// LogindDropIn is read by systemd-logind when it gets SIGHUP.
+	LogindDropIn TraceKind = "logindDropIn"
+)
+
+// logindDropIn is where kubelet raises logind's InhibitDelayMaxSec to its own
+// shutdown period. It never lowers it again.
+const logindDropIn = "/etc/systemd/logind.conf.d/99-kubelet.conf"
+
+// tracesBeyond returns the traces of effective that base does not leave too.
+func tracesBeyond(base, effective kubeletconfig.Config) []Trace {
+	ofBase := traces(base)
+	beyond := slices.DeleteFunc(traces(effective), func(t Trace) bool { return slices.Contains(ofBase, t) })
+	for i, t := range beyond {
+		beyond[i].Shared = slices.ContainsFunc(ofBase, func(b Trace) bool { return b.Path == t.Path })
+	}
+	return beyond
+}
+
+func traces(config kubeletconfig.Config) []Trace {
+	var all []Trace
+	for _, l := range limits(config) {
+		all = append(all, l.traces()...)
+	}
+	c := config.Typed()
+	period := c.ShutdownGracePeriod.Duration
+	for _, p := range c.ShutdownGracePeriodByPodPriority {
+		period += time.Duration(p.ShutdownGracePeriodSeconds) * time.Second
+	}
+	if period > 0 {
+		all = append(all, Trace{Kind: LogindDropIn, Path: logindDropIn, Cause: period.String()})
+	}
+	return all
+}

@@ -1,0 +1,17 @@
+package kubelet
+
+import "k8s.io/apimachinery/pkg/util/version"
+
+// ignoresResolvConf knows the kubelets that merge a drop-in by the names of their Go
+// fields, and so ignore the one field whose JSON name differs.
+func ignoresResolvConf(kubeletVersion string) bool {
+	v, err := version.ParseGeneric(kubeletVersion)
+	return err == nil && v.LessThan(version.MajorMinor(1, 32))
+}
+
+// SkipsUnchangedStatus knows the kubelets that post no Node status after a restart
+// unless it has changed: 1.32.0 to 1.32.2.
+func SkipsUnchangedStatus(kubeletVersion string) bool {
+	v, err := version.ParseGeneric(kubeletVersion)
+	return err == nil && v.Major() == 1 && v.Minor() == 32 && v.Patch() < 3
+}

@@ -1,0 +1,115 @@
+package observe
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/internal/wake"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+// SilenceAlarm is how long what normally takes a millisecond may take before it is reported.
+const SilenceAlarm = 10 * time.Second
+
+// healthWatch watches one run of kubelet at a time, for what systemd cannot see.
+type healthWatch struct {
+	life    context.Context
+	sources *Sources
+	wake    func()
+	// once makes check probe by itself.
+	once  bool
+	since systemd.Instant // when the watch began
+
+	run *watchedRun // nil while kubelet is not running
+}
+
+type watchedRun struct {
+	invocation  string
+	stop        context.CancelFunc
+	probe       probe
+	sawRuntime  bool
+	runtimeGone systemd.Instant
+	validUntil  time.Time // of the client certificate; zero if there is none
+}
+
+func (w *healthWatch) check(s Snapshot) Health {
+	k := s.Kubelet()
+	running := k.Up() && k.JobID == 0
+	if w.run != nil && (!running || k.InvocationID != w.run.invocation) {
+		w.run.stop()
+		w.run = nil
+	}
+	if !running {
+		return Health{}
+	}
+	if w.run == nil {
+		w.run = w.begin(s)
+	}
+
+	run, socket := w.run, s.Layout.RuntimeSocket()
+	health := run.probe.result()
+	switch _, err := w.sources.FS.Stat(socket); {
+	case err == nil:
+		run.sawRuntime, run.runtimeGone = true, 0
+	case host.Missing(err) && run.sawRuntime && run.runtimeGone == 0: // if it was never seen, the path may be misjudged
+		run.runtimeGone = s.Now
+	}
+	if run.runtimeGone != 0 {
+		health.RuntimeGone, health.RuntimeSocket = run.runtimeGone, socket
+	}
+	// The files are read again only when the certificate last seen has run out.
+	if expired := func() bool { return !run.validUntil.IsZero() && s.Time.After(run.validUntil) }; expired() {
+		if run.validUntil = certificateExpiry(s.Layout.Kubeconfig); expired() {
+			health.CertificateExpired = run.validUntil
+		}
+	}
+	return health
+}
+
+func (w *healthWatch) begin(s Snapshot) *watchedRun {
+	ctx, stop := context.WithCancel(w.life)
+	run := &watchedRun{
+		invocation: s.Kubelet().InvocationID, stop: stop, validUntil: certificateExpiry(s.Layout.Kubeconfig),
+		probe: probe{sources: w.sources, url: s.Layout.HealthzURL, pid: s.Kubelet().MainPID, hurried: wake.NewSignal()},
+	}
+	// A run that is older than the agent may have answered before. To wait for an answer
+	// from it would be never to notice that it has frozen.
+	run.probe.answered = w.once || s.Kubelet().ActiveEnter < w.since
+	if !w.once {
+		go run.probe.run(ctx, w.wake)
+		return run
+	}
+	// Nothing is restarted on this evidence, so one miss may stand for a long silence.
+	if run.probe.try(ctx); run.probe.health.SilentSince != 0 {
+		run.probe.health.SilentSince = s.Now - min(s.Now-1, systemd.Instant(SilenceAlarm.Microseconds()))
+	}
+	return run
+}
+
+func (w *healthWatch) hurry(now systemd.Instant) {
+	if w.run != nil {
+		w.run.probe.hurry(now)
+	}
+}
+
+// certificateExpiry returns the zero time for a kubeconfig with no client certificate.
+func certificateExpiry(kubeconfig string) time.Time {
+	config, err := clientcmd.LoadFromFile(kubeconfig)
+	if err != nil || clientcmd.ResolveLocalPaths(config) != nil || config.Contexts[config.CurrentContext] == nil {
+		return time.Time{}
+	}
+	user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]
+	if user == nil {
+		return time.Time{}
+	}
+	// With rotation kubelet goes by its own store, and ignores an embedded certificate.
+	chain, err := cert.CertsFromFile(user.ClientCertificate)
+	if err != nil {
+		return time.Time{}
+	}
+	return chain[0].NotAfter
+}

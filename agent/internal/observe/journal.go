@@ -1,0 +1,189 @@
+package observe
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+const (
+	// jobLines is enough for a boot and some hundreds of failed starts after it.
+	jobLines = 1000
+	// logLines and lineLength bound what is shown of a unit's log.
+	logLines   = 8
+	lineLength = 600
+)
+
+// journal adds to snapshots what only the journal knows. It reads in the background, and only
+// when there is something new to learn. A journal that cannot be read is empty.
+type journal struct {
+	life    context.Context
+	sources *Sources
+	outages *outages
+	wake    func()
+
+	jobs   backgroundRead[jobsKey, []Job]
+	merged jobsKey
+	logs   backgroundRead[logKey, Log]
+	fatal  backgroundRead[string, string] // by invocation
+}
+
+type jobsKey struct {
+	units      string
+	connection int
+	undecided  uint32 // the job whose type is sought
+	round      int
+}
+
+type logKey struct {
+	unit, invocation string
+	state            systemd.ActiveState
+	round            int
+}
+
+// The times after an event at which the journal is read again, since it is written
+// a moment after the fact. For a job's type the diagnosis waits until the last.
+var (
+	jobRereads = []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, 1500 * time.Millisecond}
+	logRereads = append(slices.Clone(jobRereads), 5*time.Second)
+)
+
+// reread returns how many rereads have passed at age, and the time to the next, or zero.
+func reread(rereads []time.Duration, age time.Duration) (round int, next time.Duration) {
+	for round, at := range rereads {
+		if age < at {
+			return round, at - age
+		}
+	}
+	return len(rereads), 0
+}
+
+// addJobs completes the history with the jobs that ended while nobody listened,
+// and the types that signals do not give.
+func (j *journal) addJobs(s *Snapshot, from *signals) (ready bool, again time.Duration) {
+	var units []string
+	for _, chain := range s.Units.Chains(kubelet.Unit, StopsWith) {
+		units = append(units, last(chain))
+	}
+	slices.Sort(units)
+	key := jobsKey{units: strings.Join(units, " "), connection: from.counts().connections}
+	if job, found := s.newestUndecided(units); found {
+		key.undecided = job.ID
+		key.round, again = reread(jobRereads, s.Now.Sub(job.Ended))
+	} else if j.merged.units == key.units && j.merged.connection == key.connection {
+		return true, 0
+	}
+
+	jobs, read, done := j.jobs.get(key, func() []Job {
+		entries, err := j.sources.JobLog(j.life, jobLines, units...)
+		j.note(err)
+		return jobsOf(entries)
+	}, j.wake)
+	if done && read != j.merged {
+		j.merged = read
+		s.Jobs = from.amend(func(h History) History { return h.With(jobs...) })
+		return j.addJobs(s, from)
+	}
+	return done && read == key && again == 0, again
+}
+
+// newestUndecided finds a job that alone says whether its unit was stopped.
+func (s Snapshot) newestUndecided(units []string) (newest Job, found bool) {
+	for _, name := range units {
+		if job := s.Jobs.Latest(name); job.undecided() && s.Units[name].Down() && job.Ended > newest.Ended {
+			newest, found = job, true
+		}
+	}
+	return newest, found
+}
+
+// addLog adds the log of a unit's last run.
+func (j *journal) addLog(s *Snapshot, u systemd.Unit) (ready bool, again time.Duration) {
+	key := logKey{unit: u.Name, invocation: u.InvocationID, state: u.ActiveState}
+	key.round, again = reread(logRereads, s.Now.Sub(max(u.InactiveEnter, u.InactiveExit)))
+	log, read, _ := j.logs.get(key, func() Log {
+		if u.Name == kubelet.Unit {
+			return kubeletsLog(j.read(j.life, u.Name, u.InvocationID, kubelet.LogDepth))
+		}
+		return logOf(j.read(j.life, u.Name, u.InvocationID, 4*logLines))
+	}, j.wake)
+	if read.unit != key.unit || read.invocation != key.invocation {
+		return false, again
+	}
+	s.Logs[u.Name] = log
+	return true, again
+}
+
+// fatalError finds the error that a run of kubelet has only just exited on.
+func (j *journal) fatalError(invocation string) FatalError {
+	line, of, _ := j.fatal.get(invocation, func() string {
+		// The end of a change waits for this. On a slow disk the journal has long caught
+		// up by the time that it has flushed.
+		const syncTimeout, timeout = 5 * time.Second, 20 * time.Second
+		ctx, cancel := context.WithTimeout(j.life, timeout)
+		defer cancel()
+		barrier, cancelBarrier := context.WithTimeout(ctx, syncTimeout)
+		defer cancelBarrier()
+		_ = j.sources.SyncJournal(barrier)
+		return kubelet.FatalError(j.read(ctx, kubelet.Unit, invocation, kubelet.LogDepth))
+	}, j.wake)
+	return FatalError{Invocation: of, Line: line}
+}
+
+func (j *journal) read(ctx context.Context, unit, invocation string, lines int) []systemd.Entry {
+	entries, err := j.sources.InvocationLog(ctx, unit, invocation, lines)
+	j.note(err)
+	return entries
+}
+
+func (j *journal) note(err error) {
+	if j.life.Err() == nil {
+		j.outages.note(journald, err)
+	}
+}
+
+// logOf keeps a log's last lines, and quotes the last that the unit wrote itself.
+func logOf(entries []systemd.Entry) Log {
+	var log Log
+	for _, e := range entries {
+		line := []rune(strings.Join(strings.Fields(strings.Map(printable, kubelet.PlainLine(e.Message))), " "))
+		if len(line) > lineLength {
+			line = append(line[:lineLength], '…')
+		}
+		// That a job began or ended is in the diagnosis already.
+		if len(line) == 0 || e.JobType != "" {
+			continue
+		}
+		log.Lines = append(log.Lines, string(line))
+		if !e.FromSystemd {
+			log.Quote = string(line)
+		}
+	}
+	log.Lines = slices.Clone(log.Lines[max(0, len(log.Lines)-logLines):])
+	return log
+}
+
+// printable keeps a log from writing to the terminal of whoever reads it.
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return ' '
+}
+
+// kubeletsLog leaves out kubelet's routine lines, and whatever follows its fatal error.
+func kubeletsLog(entries []systemd.Entry) Log {
+	var fatal, past bool
+	log := logOf(slices.DeleteFunc(entries, func(e systemd.Entry) bool {
+		past = fatal
+		fatal = fatal || kubelet.FatalError([]systemd.Entry{e}) != ""
+		return !e.FromSystemd && (past || kubelet.RoutineLine(e.Message))
+	}))
+	log.Quote, log.Fatal = strings.TrimPrefix(log.Quote, `"command failed" err=`), fatal
+	return log
+}

@@ -1,0 +1,24 @@
+// Package txn changes kubelet's configuration as a transaction that the node checks,
+// and undoes, by itself.
+//
+// All of it is one pure function: [Next] takes a [State] and a [Snapshot], and returns
+// the next state and the effects that lead there. [State.After] takes their outcome.
+//
+// The [Record] names the revision in force, and each file that kubelet reads is
+// computed from that revision and the node's base config. So applying, rolling back
+// and repairing are one operation, and the work of any phase can be done again.
+//
+//	state.go, record.go      what is remembered, and the part of it that is stored
+//	step.go, effect.go       one call of Next, and what it asks for
+//	history.go               how kubelet has fared lately
+//	target.go, admit.go      which change comes next, and whether it may begin
+//	plan.go, pods.go         what a change takes
+//	transaction.go           the phases of a change
+//	gate.go, ending.go       the verdict on it, and what follows
+//	reconcile.go, drift.go   keeping a revision in force
+//	fallback.go              taking it off a kubelet that keeps exiting
+//	request.go               the command apply
+//
+// Of this module it imports api, systemd, kubeletconfig, nodeview, pool, plan, wake, and
+// the agent's heal, host, kubelet, observe, report and sizing.
+package txn

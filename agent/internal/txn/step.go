@@ -1,0 +1,166 @@
+package txn
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/heal"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/wake"
+	"github.com/kubelet-agent/kubelet-agent/systemd"
+)
+
+// Snapshot is the node as one step sees it.
+type Snapshot struct {
+	observe.Snapshot
+	Diagnosis heal.Diagnosis
+	// Err says that systemd could not be read. Only Time and Cluster are set then.
+	Err error
+	// Held says that an admin has told the agent only to report.
+	Held bool
+	// Yield says that healing acts in this step, so that the snapshot is about to be out of date.
+	Yield bool
+	// Booting says that kubelet's first start waits for this step, which has no diagnosis.
+	Booting bool
+}
+
+// Next decides all that can be done now. It never waits for kubelet.
+func Next(s State, snapshot Snapshot) (State, []Effect) {
+	s.outcome = outcome{now: snapshot.Time}
+	t := &step{State: s, Snapshot: snapshot, k: snapshot.Kubelet()}
+	t.decide()
+	t.expireRequest()
+	return t.State, t.effects
+}
+
+// step is one call of [Next].
+type step struct {
+	State
+	Snapshot
+	k       kubelet.Service
+	effects []Effect
+	// stale says that an effect changes the node, so nothing more can be decided from the snapshot.
+	stale bool
+}
+
+func (t *step) decide() {
+	t.gate.pause(t.now)
+	t.followDesired()
+	t.refuseIfManaged()
+	if t.Snapshot.Err != nil {
+		t.fault(t.Snapshot.Err)
+		t.waitIfPending()
+		return
+	}
+	t.recover()
+	t.followKubelet()
+	// A node that runs its base config is spared the reading of it.
+	if t.files.none && t.request == nil && t.Change.Phase == Idle && !t.pending() {
+		return
+	}
+	if t.Query.Config, t.Query.KnownSizing = true, t.knownSizing(); t.Config == nil {
+		return
+	}
+	if err := t.Config.Err; err != nil {
+		// Only a read that keeps failing counts as a fault of the base config.
+		if t.fault(err); !t.errors.lasted(t.now, enoughTries*retryPause) {
+			t.waitIfPending()
+			return
+		}
+	}
+	t.checkRun()
+	switch {
+	case t.Booting && !t.options.ObserveOnly:
+		t.reconcile()
+	case t.mustStandBy():
+		t.standBy()
+	default:
+		t.advance()
+	}
+}
+
+// recover squares a record from before this boot with the machine. A change that
+// was cut short is forgotten, so the node comes up on the old revision.
+func (t *step) recover() {
+	if t.recovered {
+		return
+	}
+	t.recovered = true
+	switch {
+	case t.k.MainPID == 0:
+		t.Bypassed = false
+		t.transition(Idle)
+	case !t.k.Overridden():
+		t.transition(Idle) // the agent is late, which checkRun will notice
+	case t.Change.TouchesKubelet():
+		// This is not a new boot after all: the copy in /run was lost.
+		t.Change.Before, t.Change.Cause = baseline{}, "the agent lost track of the change"
+		t.transition(Reverting)
+	case t.Current.name() == "" && t.Failed.Attempt.Revision == "":
+		t.Stray = t.k.InvocationID
+	}
+}
+
+// mustStandBy reports whether nothing may be changed now. A change under way pauses where it is.
+func (t *step) mustStandBy() bool {
+	if t.Held || t.options.ObserveOnly || t.Pending || t.Yield || t.nodeDeleted() {
+		return true
+	}
+	// If the revision names the socket that is gone, a change may be the only remedy.
+	if d := t.Diagnosis; d.Code == api.CodeRuntimeUnavailable && t.mayCause(t.InForce(), d.Code) {
+		return false
+	}
+	return t.Diagnosis.HandsOff
+}
+
+// nodeDeleted reports that somebody has deleted the Node in mid-change. A kubelet
+// registers it only as it starts, so a restart would bring it back.
+func (t *step) nodeDeleted() bool {
+	return t.Cluster.NodeGone && t.Change.Before.Posting && t.k.Up()
+}
+
+func (t *step) mayCause(e Entry, code api.Code) bool {
+	o, _ := e.Overlay(t.Config.Base) // the zero Overlay causes nothing
+	return o.MayCause(code)
+}
+
+// do asks for an action that may fail. If it does, the state is as it is now.
+func (t *step) do(a Action) { t.doElse(a, t.State) }
+
+func (t *step) doElse(a Action, otherwise State) {
+	t.effects = append(t.effects, Effect{a, &otherwise})
+}
+
+// tell asks for an action that cannot fail.
+func (t *step) tell(a Action) { t.effects = append(t.effects, Effect{Action: a}) }
+
+func (t *step) report(r api.Reason, warning bool) {
+	t.tell(Report{report.Event{Code: r.Code, Message: r.Message, Warning: warning}})
+}
+
+func (t *step) fault(err error) { t.err = errors.Join(t.err, err) }
+
+// lookAgain is for after an action whose result no signal will announce.
+func (t *step) lookAgain() { t.stale, t.next = true, t.now }
+
+func (t *step) wakeAt(at time.Time) { t.next = wake.Earliest(t.next, at) }
+
+// reached reports whether that time has come, and if not asks for a step then.
+func (t *step) reached(at time.Time) bool {
+	if t.now.Before(at) {
+		t.wakeAt(at)
+		return false
+	}
+	return true
+}
+
+// timeOf converts a time on systemd's clock.
+func (t *step) timeOf(i systemd.Instant) time.Time { return t.now.Add(i.Sub(t.Now)) }
+
+func reason(code api.Code, format string, args ...any) api.Reason {
+	return api.Reason{Code: code, Message: fmt.Sprintf(format, args...)}
+}

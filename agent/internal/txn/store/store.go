@@ -1,0 +1,103 @@
+// Package store keeps the transaction's record, twice. The copy in /var/lib says what
+// the next boot runs. The copy in /run says what this boot runs, is what prepare
+// follows, and can be written when the disk is full or read-only.
+//
+// Of this module it imports files, and the agent's host, state and txn.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
+	"github.com/kubelet-agent/kubelet-agent/files"
+)
+
+// The two copies, and where a damaged one is kept as evidence.
+const (
+	DurablePath = state.Dir + "/journal.json"
+	BootPath    = state.RunDir + "/journal.json"
+	DamagedPath = DurablePath + ".damaged"
+)
+
+// Store is the record's place on one node.
+type Store struct{ FS host.FS }
+
+// Load returns the record, and whether it was written in this boot. A node that has
+// none has the zero record, which also comes with any error.
+func (s Store) Load() (r txn.Record, thisBoot bool, err error) {
+	if r, err = s.Published(); !host.Missing(err) && !errors.Is(err, state.ErrUnusable) {
+		return r, err == nil, err
+	}
+	if r, err = s.read(DurablePath); host.Missing(err) {
+		err = nil
+	}
+	return r, false, err
+}
+
+// Published returns this boot's record.
+func (s Store) Published() (txn.Record, error) { return s.read(BootPath) }
+
+func (s Store) read(path string) (txn.Record, error) {
+	data, err := s.FS.ReadFile(path)
+	if err != nil {
+		return txn.Record{}, err
+	}
+	r, err := decode(data)
+	if err != nil {
+		return r, fmt.Errorf("%s %w: %w", path, state.ErrUnusable, err)
+	}
+	return r, nil
+}
+
+// SetAside keeps a durable copy that cannot be used, as evidence.
+func (s Store) SetAside() error { return files.Disk{FS: s.FS}.Rename(DurablePath, DamagedPath) }
+
+// Persist makes r what the next boot finds.
+func (s Store) Persist(r txn.Record) error {
+	f, err := file(DurablePath, r)
+	if err != nil || host.Holds(s.FS, f) {
+		return err
+	}
+	// Whoever created the directory may not have lived to sync its name.
+	if node := (host.Reader{FS: s.FS}); node.Exists(state.Dir) && !node.Exists(DurablePath) {
+		if err := s.FS.Sync(filepath.Dir(state.Dir)); err != nil {
+			return err
+		}
+	}
+	return host.Write(s.FS, f)
+}
+
+// Publish makes r what prepare finds. If it cannot, prepare finds nothing and so
+// does nothing, where an old record would have it undo the daemon's work.
+func (s Store) Publish(r txn.Record) error {
+	f, err := file(BootPath, r)
+	if err == nil {
+		err = host.Write(s.FS, f)
+	}
+	if err != nil && host.Write(s.FS, host.File{Path: BootPath}) == nil {
+		return nil
+	}
+	return err
+}
+
+// Remove removes every copy.
+func (s Store) Remove() error {
+	for _, path := range []string{DamagedPath, DurablePath, BootPath} {
+		if err := host.Write(s.FS, host.File{Path: path}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func file(path string, r txn.Record) (host.File, error) {
+	data, err := encode(r)
+	if err != nil {
+		return host.File{}, fmt.Errorf("encoding %s: %w", path, err)
+	}
+	return host.File{Path: path, Content: data, Perm: 0o600}, nil
+}
