@@ -55,7 +55,7 @@ func TestApplyCommandChangesANodeThatNoPoolManages(t *testing.T) {
 	// With no cluster, the local checks decide.
 	n.PowerOff()
 	n.Boot(`sed -i '/--kubeconfig=/d; /--bootstrap-kubeconfig=/d' /etc/systemd/system/kubelet.service
-		sed -i 's/^  anonymous:/  webhook: {enabled: false}\n&/; /rotateCertificates/d' /etc/kubernetes/kubelet.conf`)
+		sed -i 's/^  anonymous:/  webhook: {enabled: false}\n&/; /rotateCertificates/d; s/mode: Webhook/mode: AlwaysAllow/' /etc/kubernetes/kubelet.conf`)
 	expect(t, "the revision in force after a reboot", n.running(), 100)
 	n.command(empty, "", "0", "is in force")
 	expect(t, "maxPods", n.Configz().MaxPods, base.MaxPods)

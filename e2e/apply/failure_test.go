@@ -146,11 +146,7 @@ func TestNewestRevisionWinsAndIsNotBlamedForOlderFaults(t *testing.T) {
 	n.Sh("mv /etc/kubernetes/away /etc/kubernetes/kubelet-ca.crt; systemctl restart kubelet")
 	n.succeeds()
 	expect(t, "maxPods after kubelet failed by itself", n.Configz().MaxPods, 105)
-	for _, event := range n.Events() {
-		if code := api.Code(event.Reason); code == api.CodeRolledBack || code == api.CodeRevisionLifted {
-			t.Errorf("a revision was blamed: %s", event.Message)
-		}
-	}
+	n.neverBlamed()
 }
 
 func TestRestartThatSystemdRefusesIsUndone(t *testing.T) {
@@ -174,10 +170,11 @@ func TestChangesInQuickSuccessionAreNotTakenForSilence(t *testing.T) {
 }
 
 // It is not parallel: it takes the API server away.
-func TestWithoutTheAPIAWorkerWaitsAndAControlPlaneNodeRollsBack(t *testing.T) {
+func TestWithoutTheAPIANodeWaitsThenGoesBackAndBlamesNoRevision(t *testing.T) {
 	worker, master := bareNode(t, lab.NodeSpec{AlwaysAllow: true}), bareNode(t, lab.NodeSpec{ControlPlane: true, AlwaysAllow: true})
+	worker.install()
+	master.install("--gate-timeout=" + shortGate.String())
 	for _, n := range []*node{worker, master} {
-		n.install("--gate-timeout=15s")
 		// The new kubelet starts only once the API server is gone.
 		n.holdBackStarts()
 	}
@@ -195,10 +192,9 @@ func TestWithoutTheAPIAWorkerWaitsAndAControlPlaneNodeRollsBack(t *testing.T) {
 	expect(t, "the worker's maxPods", worker.Configz().MaxPods, 120)
 	expect(t, "the worker's state", worker.Sh("kubelet-agent status -o json | grep -o -m1 -e Working -e Done -e Degraded"), "Working")
 
-	worker.install() // kubelet's own retries may outlast so short a gate
 	worker.lab.StartAPI()
 	worker.succeeds()
-	master.fails(api.CodeRolledBack, "lost the API server")
+	master.succeeds() // the old revision did not bring the API server back
 }
 
 // The running kubelet does not miss the file, so it is the change's restart that finds it gone.

@@ -29,7 +29,8 @@ const (
 	sizingFile    = "/etc/node-sizing.env"
 	mergedConfig  = "/run/kubelet-agent/kubelet.conf"
 	override      = "/run/systemd/system/kubelet.service.d/zz-kubelet-agent.conf"
-	dropIn        = "/etc/openshift/kubelet.conf.d/zz-kubelet-agent.conf"
+	configDir     = "/etc/openshift/kubelet.conf.d"
+	dropIn        = configDir + "/zz-kubelet-agent.conf"
 	stateFile     = "/var/lib/kubelet-agent/journal.json"
 
 	// empty is the revision of a pool with no config.
@@ -41,7 +42,7 @@ const (
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if !testing.Short() && lab.CheckHost() == nil {
-		if err := lab.Prepare(context.Background(), os.Stderr, lab.OldestKubernetes); err != nil {
+		if err := lab.Prepare(context.Background(), os.Stderr, lab.OldestKubernetes, *kubeletVersion); err != nil {
 			fmt.Fprintln(os.Stderr, "lab:", err)
 			os.Exit(1)
 		}

@@ -19,7 +19,7 @@ import (
 var (
 	faults  = flag.Int("faults", 12, "how many faults to inject")
 	seed    = flag.Uint64("seed", 1, "decides the faults; 0 for a new one")
-	without = flag.String("without", "reservation|frozen", "a regular expression for the kinds of fault to leave out")
+	without = flag.String("without", "", "a regular expression for the kinds of fault to leave out")
 )
 
 const (
