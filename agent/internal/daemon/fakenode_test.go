@@ -57,6 +57,8 @@ type node struct {
 	tweak func(*parts)
 	judge func()
 	trace []string
+	// expectsFailure turns a failure into a panic with a verdict.
+	expectsFailure bool
 
 	systemd       *manager
 	bootedAt      time.Time
@@ -84,6 +86,8 @@ type node struct {
 	status   report.Node
 	events   []report.Event
 }
+
+type verdict string
 
 type timer struct {
 	at time.Time
@@ -124,6 +128,9 @@ func (n *node) note(format string, args ...any) {
 
 func (n *node) failf(format string, args ...any) {
 	n.t.Helper()
+	if n.expectsFailure {
+		panic(verdict(fmt.Sprintf(format, args...)))
+	}
 	n.t.Fatalf("%s\n%s\nthe Node says %+v", strings.Join(n.trace, "\n"), fmt.Sprintf(format, args...), n.status)
 }
 

@@ -35,7 +35,7 @@ func TestSimulation(t *testing.T) {
 		t.Run(fmt.Sprint("worker ", worker), func(t *testing.T) {
 			t.Parallel()
 			for i := worker; i < *histories; i += workers {
-				simulate(t, *firstSeed+i)
+				simulate(t, *firstSeed+i, nil)
 			}
 		})
 	}
@@ -86,7 +86,8 @@ type ambush struct {
 	strike func()
 }
 
-func simulate(t *testing.T, seed uint64) {
+// simulate runs one history. With a planted bug, it returns the verdict and does not fail.
+func simulate(t *testing.T, seed uint64, bug func(*parts)) (found verdict) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	onNode(t, pick(random, withConfig, withDir), func(n *node) {
 		h := &history{node: n, rand: random, asked: revisions[0], byName: map[string]simulated{"": revisions[0]}, failing: map[string]time.Time{}, misfortune: map[api.Attempt]int{}}
@@ -94,6 +95,15 @@ func simulate(t *testing.T, seed uint64) {
 		if n.adminsTasksMax = pick(random, "", "3000"); n.adminsTasksMax != "" {
 			n.disk.put(tasksMaxDropIn, n.adminsTasksMax)
 			n.systemd.load()
+		}
+		if bug != nil {
+			n.tweak, n.expectsFailure = bug, true
+			n.startAgent()
+			defer func() {
+				if r := recover(); r != nil {
+					found = r.(verdict)
+				}
+			}()
 		}
 		n.before, n.judge = h.intercept, h.judgeStep
 		for range 1 + random.IntN(3) {
@@ -107,6 +117,7 @@ func simulate(t *testing.T, seed uint64) {
 		h.endFaults()
 		h.judgeEnd()
 	})
+	return found
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

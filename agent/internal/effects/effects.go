@@ -128,6 +128,9 @@ func (n Node) writeFiles(ctx context.Context, w txn.WriteFiles) error {
 			host.RemoveBackup(n.FS, f.Path)
 		}
 	}
+	if w.Settled {
+		host.RemoveBackup(n.FS, sizing.Path) // which is not among the files while it is incomplete
+	}
 	return nil
 }
 
