@@ -55,7 +55,7 @@ type process struct {
 
 // number is that of the revision that the process runs, or 0 for a mixture of several.
 func (p *process) number() int {
-	if p.SystemReserved["cpu"] != fmt.Sprint(p.MaxPods, "m") || int32(p.Logging.Verbosity) != p.MaxPods {
+	if p.SystemReserved["cpu"] != fmt.Sprint(p.MaxPods, "m") || int(p.Logging.Verbosity) != logLevel(int(p.MaxPods)) {
 		return 0
 	}
 	return int(p.MaxPods)

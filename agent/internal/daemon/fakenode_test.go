@@ -41,8 +41,11 @@ const (
 
 // numbered shows its number in the config, the sizing file and a flag.
 func numbered(number int, more string) string {
-	return fmt.Sprintf("{logLevel: %d, kubeletConfig: {maxPods: %d, systemReserved: {cpu: %dm}%s}}", number, number, number, more)
+	return fmt.Sprintf("{logLevel: %d, kubeletConfig: {maxPods: %d, systemReserved: {cpu: %dm}%s}}", logLevel(number), number, number, more)
 }
+
+// logLevel keeps within the levels that a revision may have.
+func logLevel(number int) int { return number % 10 }
 
 // node is a simulated machine, and the cluster around it, on which the whole daemon
 // runs in virtual time. It is for injecting faults; the lab checks the agent against

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/effects"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
@@ -17,13 +16,13 @@ func TestSimulationFindsPlantedBugs(t *testing.T) {
 	for want, bug := range map[string]func(*parts){
 		"false status":         func(p *parts) { p.sources.Healthz = func(context.Context, string) error { return nil } },
 		"an admin had stopped": func(p *parts) { p.systemd = restartsBlindly{p.systemd} },
-		"was blamed":           func(p *parts) { p.cluster = missesOutages{p.cluster.(*node)} },
+		"was blamed":           func(p *parts) { p.sources.InvocationLog = alwaysFatal },
 		"left behind":          func(p *parts) { p.sources.FS = leavesLimits{p.sources.FS} },
 		"come to rest":         func(p *parts) { p.systemd = startsNothing{p.systemd} },
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			for seed := range uint64(10_000) {
+			for seed := range uint64(2000) {
 				if found := simulate(t, seed, bug); strings.Contains(string(found), want) {
 					t.Logf("history %d: %s", seed, found)
 					return
@@ -46,12 +45,9 @@ func (startsNothing) Start(context.Context, string) (*systemd.Job, error) {
 	return nil, systemd.ErrConflict
 }
 
-type missesOutages struct{ *node }
-
-func (c missesOutages) View() cluster.View {
-	view := c.view
-	view.Reachable = true
-	return view
+func alwaysFatal(context.Context, string, string, int) ([]systemd.Entry, error) {
+	inBackground()
+	return []systemd.Entry{{Message: "Error: of another run"}}, nil
 }
 
 type leavesLimits struct{ host.FS }

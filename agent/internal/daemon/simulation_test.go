@@ -82,7 +82,9 @@ type history struct {
 }
 
 type ambush struct {
-	left   int
+	// after is how many of the operations that it counts go by first.
+	after  int
+	counts func(op string) bool
 	strike func()
 }
 
@@ -142,14 +144,22 @@ func (h *history) fault() {
 		h.failOperations, h.failOperations, h.failDependency, h.tamper, h.moveConfigDir)()
 }
 
+// ambush aims at any operation, at a write, or at one of the calls that start kubelet.
 func (h *history) ambush(strike func()) {
-	h.ambushes = append(h.ambushes, ambush{h.rand.IntN(pick(h.rand, 30, 300)), strike})
+	h.ambushes = append(h.ambushes, pick(h.rand,
+		ambush{h.rand.IntN(pick(h.rand, 30, 300)), func(string) bool { return true }, strike},
+		ambush{h.rand.IntN(30), func(op string) bool { return !isRead(op) }, strike},
+		ambush{h.rand.IntN(3), func(op string) bool { return op == "reset" || strings.HasSuffix(op, "start") }, strike}))
 }
 
 func (h *history) intercept(op string) error {
 	for i := 0; i < len(h.ambushes); i++ {
-		if h.ambushes[i].left--; h.ambushes[i].left < 0 {
-			strike := h.ambushes[i].strike
+		a := &h.ambushes[i]
+		if !a.counts(op) {
+			continue
+		}
+		if a.after--; a.after < 0 {
+			strike := a.strike
 			h.ambushes = slices.Delete(h.ambushes, i, i+1)
 			strike()
 		}
@@ -322,8 +332,13 @@ func (h *history) judgeStep() {
 		return // this agent has said nothing yet
 	}
 	s := h.status
-	if failed, known := h.byName[s.Failed.Revision]; known && s.Failed.Revision != "" && !failed.bad && !h.excused(failed, s.Failed) {
-		h.failf("good revision %d was blamed", failed.number)
+	if failed := h.byName[s.Failed.Revision]; s.Failed.Revision != "" && !h.excused(failed, s.Failed) {
+		if !failed.bad {
+			h.failf("good revision %d was blamed", failed.number)
+		}
+		if s.Reason.Code == api.CodePreflightFailed {
+			h.failf("bad revision %d was refused, so it tests nothing", failed.number)
+		}
 	}
 	if s.State != api.StateDone || h.blindUntil.Equal(time.Now()) {
 		return
@@ -343,7 +358,6 @@ func (h *history) judgeStep() {
 }
 
 func (h *history) excused(r simulated, attempt api.Attempt) bool {
-	// A fallback keeps the attempt that had failed before it.
 	socketIsGone := r.more == namesSocket && h.disk.live[passingSocket] == nil
 	return socketIsGone || h.misfortune[attempt] >= tooMuch
 }

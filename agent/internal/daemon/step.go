@@ -39,7 +39,9 @@ func (d *daemon) step(ctx context.Context) time.Duration {
 	wasChanging := d.txn.Change.TouchesKubelet()
 	d.transact(ctx, &s)
 	if wasChanging && !d.txn.Change.TouchesKubelet() {
-		d.woken.Send() // kubelet is the healer's again
+		// Kubelet is the healer's again.
+		d.observer.ForgetExits()
+		d.woken.Send()
 	}
 	d.cluster.Follow(d.target.update(s.Layout))
 	if ctx.Err() == nil { // a step that was cut short has seen nothing true

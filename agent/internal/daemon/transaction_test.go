@@ -290,6 +290,8 @@ func TestNodeThatIsDeletedInTheGateIsNotRegisteredAgain(t *testing.T) {
 
 func TestOneCrashDoesNotSkipADrain(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
+		n.ask(numbered(3, fatal)) // its exit is not the first of a crash loop
+		n.await("the rollback", func() bool { return n.status.Failed.Revision != "" })
 		n.drains = false
 		name := n.ask(numbered(4, static))
 		n.reach(txn.Draining)

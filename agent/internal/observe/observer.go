@@ -126,6 +126,9 @@ func (o *Observer) NoteJob(id uint32, unit string, kind systemd.JobType) {
 // Outages says which sources the agent has to do without. Any goroutine may ask.
 func (o *Observer) Outages() []string { return o.outages.list() }
 
+// ForgetExits is for exits that the gate has judged. They make no crash loop with a later one.
+func (o *Observer) ForgetExits() { clear(o.exits) }
+
 func (o *Observer) forgetOldExits(k systemd.Unit, now systemd.Instant) {
 	if !k.Up() {
 		now = k.ActiveExit

@@ -96,10 +96,12 @@ func (t *step) fail(c Change, why api.Reason) {
 // markFailed keeps an earlier failed attempt if nobody asked for c: to forget that
 // the desired attempt has failed would be to make it again.
 func (t *step) markFailed(c Change, attempt api.Attempt, why api.Reason) {
-	if asked := c.Origin == fromPool || c.Origin == fromAdmin; !asked && t.Failed != (failure{}) {
-		attempt = t.Failed.Attempt
+	switch {
+	case t.Failed == failure{}, c.Origin == fromPool, c.Origin == fromAdmin:
+		t.Failed = failure{attempt, why}
+	case c.Origin == fallingBack:
+		t.Failed.Reason = why
 	}
-	t.Failed = failure{attempt, why}
 	t.report(why, true)
 }
 

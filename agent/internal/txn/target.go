@@ -15,7 +15,8 @@ func (t *step) followDesired() {
 	if desired.Revision != "" && desired.Revision == t.Current.name() {
 		t.Current.Attempt = desired // a retry of what is there already
 	}
-	if t.Change.Phase == Idle && desired != t.Drain.Attempt {
+	// A drain outlasts a boot only for as long as its change is still to be made.
+	if t.Change.Phase == Idle && (desired != t.Drain.Attempt || !t.desires()) {
 		t.Drain = t.Drain.released()
 	}
 }
