@@ -20,8 +20,8 @@ const (
 	network = "network.service"
 	logind  = "systemd-logind.service"
 
-	restartSec = 3 * time.Second
-	jobTime    = 100 * time.Millisecond
+	restartDelay = 3 * time.Second
+	jobTime      = 100 * time.Millisecond
 )
 
 // manager is a systemd for one boot. It runs kubelet's jobs, and tells of them by
@@ -47,7 +47,7 @@ func newManager(n *node) *manager {
 	}
 	k := m.units[kubelet.Unit]
 	k.FragmentPath, k.Requires, k.After, k.WantedBy = unitPath, []string{network}, []string{network}, []string{"multi-user.target"}
-	m.service.Result, m.service.RestartDelay = "success", restartSec
+	m.service.Result, m.service.RestartDelay = "success", restartDelay
 	m.load()
 	return m
 }
@@ -211,7 +211,7 @@ func (m *manager) exit(how systemd.Run, result, line string) {
 	if m.job.ID != 0 {
 		m.finish(systemd.JobFailed)
 	}
-	m.unlessMoved(restartSec, func() {
+	m.unlessMoved(restartDelay, func() {
 		m.service.Restarts++
 		m.queue(systemd.JobRestart)
 	})

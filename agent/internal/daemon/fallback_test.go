@@ -73,7 +73,7 @@ func TestKubeletThatIsKilledOrExitsTwiceKeepsItsRevision(t *testing.T) {
 		n.apply(numbered(3, ""))
 		for _, signal := range []int{0, 0, 9, 9, 9, 0, 0} {
 			n.systemd.exit(systemd.Run{Status: 1, Signal: signal}, "exit-code", "broken")
-			if n.runUntil(restartSec+time.Second, func() bool { return n.phase() != txn.Idle }) {
+			if n.runUntil(restartDelay+time.Second, func() bool { return n.phase() != txn.Idle }) {
 				n.failf("kubelet is being tried without its revision")
 			}
 		}

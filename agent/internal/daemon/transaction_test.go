@@ -232,7 +232,7 @@ func TestExitThatSystemdHasAlreadyMadeGoodIsStillAFailure(t *testing.T) {
 		n.wait(2 * time.Second)
 		n.failOn(syscall.ETIMEDOUT, "read the unit")
 		n.systemd.exit(systemd.Run{Status: 1}, "exit-code", "once only")
-		n.wait(restartSec + time.Second)
+		n.wait(restartDelay + time.Second)
 		n.before = nil
 		n.settle()
 		n.wantStatus("", api.StateDegraded, api.CodeRolledBack, "once only")

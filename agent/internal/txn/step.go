@@ -51,8 +51,8 @@ func (t *step) decide() {
 	t.gate.pause(t.now)
 	t.followDesired()
 	t.refuseIfManaged()
-	if t.Snapshot.Err != nil {
-		t.fault(t.Snapshot.Err)
+	if t.Err != nil {
+		t.fault(t.Err)
 		t.waitIfPending()
 		return
 	}
