@@ -92,7 +92,7 @@ func TestTheSizingFileIsRepaired(t *testing.T) {
 			n.amend(patientSystemd)
 			n.Sh(damage.script)
 			n.restart(kubelet)
-			n.agentSays("made " + file + " whole")
+			n.agentSays("repaired " + file)
 			n.waitFor(kubelet, "ActiveState", "active")
 			reserved(n, damage.cpu, damage.memory)
 			n.neverRestartedBySystemd()

@@ -85,13 +85,13 @@ func (m Method[Request, Reply]) Call(ctx context.Context, socket string, request
 }
 
 // Listen opens the socket in place of any that an earlier daemon left. Its
-// folder keeps others out from the first moment, whatever the umask.
+// directory keeps others out from the first moment, whatever the umask.
 func Listen(socket string) (net.Listener, error) {
-	folder := filepath.Dir(socket)
-	if err := os.RemoveAll(folder); err != nil {
+	directory := filepath.Dir(socket)
+	if err := os.RemoveAll(directory); err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(folder, 0o700); err != nil {
+	if err := os.Mkdir(directory, 0o700); err != nil {
 		return nil, err
 	}
 	return net.Listen("unix", socket)

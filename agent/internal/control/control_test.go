@@ -57,6 +57,6 @@ func TestListenReplacesWhatWasLeftAndKeepsOthersOut(t *testing.T) {
 	}
 	serve(t, socket)
 	if info, err := os.Stat(filepath.Dir(socket)); err != nil || info.Mode().Perm() != 0o700 {
-		t.Errorf("the socket's folder: %v, %v; want mode 0700", info, err)
+		t.Errorf("the socket's directory: %v, %v; want mode 0700", info, err)
 	}
 }

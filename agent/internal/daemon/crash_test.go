@@ -48,7 +48,7 @@ var mishaps = []mishap{
 
 var errInjected = errors.New("injected fault")
 
-func TestEveryFailingOperationLeavesTheNodeWhollyOldOrWhollyNew(t *testing.T) {
+func TestEveryFailingOperationLeavesTheNodeCompletelyOldOrCompletelyNew(t *testing.T) {
 	for _, w := range walks {
 		var operations []string
 		w.run(t, mishaps[0], func(op string) bool { operations = append(operations, op); return false })

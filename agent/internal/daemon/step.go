@@ -106,7 +106,7 @@ func (d *daemon) heal(ctx context.Context, s *txn.Snapshot) time.Duration {
 
 func (d *daemon) recordFix(a heal.Action) {
 	if a.RepairSizing {
-		d.record(report.Event{Code: api.CodeFileRestored, Message: "made " + sizing.Path + " whole again"})
+		d.record(report.Event{Code: api.CodeFileRestored, Message: "repaired " + sizing.Path})
 	}
 	if a.MoveAside != "" {
 		d.record(report.Event{Code: api.CodeCheckpointMoved, Message: fmt.Sprintf("moved %s to %[1]s%s", a.MoveAside, effects.RejectedSuffix)})

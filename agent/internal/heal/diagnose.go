@@ -75,7 +75,7 @@ func (s node) atRest() Diagnosis {
 
 // start is the usual remedy. Every unit that it would run is reset, failed or not:
 // the agent's own tries count against their start limits, and would soon make a
-// sound oneshot refuse to run, also for an admin.
+// healthy oneshot refuse to run, also for an admin.
 func (s node) start() Action {
 	action := Action{Job: systemd.JobStart, Unit: kubelet.Unit, Reset: []string{kubelet.Unit}}
 	for _, chain := range s.Units.Chains(kubelet.Unit, observe.Starts)[1:] {

@@ -27,7 +27,7 @@ var transport = &http.Transport{
 // complaint is an answer other than "ok".
 type complaint struct{ error }
 
-// Ask gives nil if kubelet says that it is well.
+// Ask returns nil if kubelet says that it is well.
 func Ask(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*Timeout) // the last third is for the body
 	defer cancel()

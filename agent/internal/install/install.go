@@ -3,7 +3,7 @@
 // systemd, state and wake.
 //
 // The RPM puts the same two files under /usr. Those are never written here, and
-// ours take precedence over them.
+// the installed ones take precedence over them.
 package install
 
 import (
@@ -168,7 +168,7 @@ func (h Host) enable() error {
 	return nil
 }
 
-// EncodeArgs gives the environment file that passes args to the agent. It
+// EncodeArgs returns the environment file that passes args to the agent. It
 // refuses a word that systemd would not pass on as it is.
 func EncodeArgs(args []string) ([]byte, error) {
 	for _, arg := range args {

@@ -24,7 +24,7 @@ import (
 
 const packagedProgramPath = "/usr/bin/kubelet-agent"
 
-// machine is a host in a folder. Its systemd runs whichever program the unit
+// machine is a host in a directory. Its systemd runs whichever program the unit
 // would find, and a program behaves as its content says.
 type machine struct {
 	Host
@@ -65,7 +65,7 @@ func (m *machine) install(program string, args ...string) error {
 	return m.Install(m.t.Context(), Release{Program: []byte(program), Args: args})
 }
 
-// tree gives the content of each file, and the target of each link.
+// tree returns the content of each file, and the target of each link.
 func (m *machine) tree() map[string]string {
 	tree := map[string]string{}
 	m.check(filepath.WalkDir(m.root, func(path string, entry fs.DirEntry, err error) error {

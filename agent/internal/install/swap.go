@@ -54,7 +54,7 @@ func (s swap) pending() bool {
 	return slices.ContainsFunc(s.files, func(f file) bool { return exists(s.backup(f.path)) })
 }
 
-// before gives a file's last good content, which is empty if there was none.
+// before returns a file's last good content, which is empty if there was none.
 func (s swap) before(path string) []byte {
 	content, err := os.ReadFile(s.backup(path))
 	if err != nil {

@@ -62,7 +62,7 @@ func (h Host) removeFiles() error {
 	return nil
 }
 
-// unload has systemd forget our unit file. It does so by itself, unless it has
+// unload has systemd forget the agent's unit file. It does so by itself, unless it has
 // seen the unit enabled; a later install would then get the old text.
 func (h Host) unload(ctx context.Context) error {
 	unit, err := h.Systemd.Unit(ctx, Unit)

@@ -89,7 +89,7 @@ func (h Host) stop(ctx context.Context) error {
 	return h.Systemd.ResetFailed(ctx, Unit)
 }
 
-// awaitJob gives the unit's state once it has no job.
+// awaitJob returns the unit's state once it has no job.
 func (h Host) awaitJob(ctx context.Context) (systemd.Unit, error) {
 	for end := time.Now().Add(jobDeadline); ; time.Sleep(pollInterval) {
 		unit, err := h.Systemd.Unit(ctx, Unit)

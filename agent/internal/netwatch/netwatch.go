@@ -29,7 +29,7 @@ type Watcher struct {
 // [Watcher.State] may have changed.
 func New(wake func()) (*Watcher, error) {
 	// The netlink package's subscriptions decode each message, and end for good when
-	// one is lost. Here a message, or the loss of one, is only a prompt to look again.
+	// one is lost. Here a message, or the loss of one, is only a signal to look again.
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
 	if err != nil {
 		return nil, fmt.Errorf("watching the network: %w", err)

@@ -69,7 +69,7 @@ func (h history) add(event Event, now time.Time) history {
 	return append(h, entry)
 }
 
-// due gives the first entry that should be sent now. If there is none, next is
+// due returns the first entry that should be sent now. If there is none, next is
 // when there will be, or zero.
 func (h history) due(now time.Time) (entry *Entry, next time.Time) {
 	for _, e := range h {

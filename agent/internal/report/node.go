@@ -39,7 +39,7 @@ type nodePatch struct {
 	} `json:"status,omitzero"`
 }
 
-// patch gives what must change in the live Node, and nil if nothing must.
+// patch returns what must change in the live Node, and nil if nothing must.
 func (n Node) patch(live *corev1.Node, now time.Time) *nodePatch {
 	var p nodePatch
 	p.Metadata.Annotations = map[string]*string{}

@@ -33,10 +33,10 @@ type API interface {
 // Reporter sends reports from its own goroutine. Its methods never wait for the
 // API server or the disk.
 type Reporter struct {
-	api   API
-	log   *zap.Logger
-	store state.File
-	news  wake.Signal
+	api     API
+	log     *zap.Logger
+	store   state.File
+	changed wake.Signal
 
 	mu      sync.Mutex
 	node    *Node // nil until the agent has looked at the node
@@ -44,9 +44,9 @@ type Reporter struct {
 	unsaved bool
 
 	// Only Run's goroutine uses these.
-	lastNode              Node
-	nodePace, eventPace   pace
-	nodeFails, eventFails bool
+	lastNode                  Node
+	nodeBackoff, eventBackoff backoff
+	nodeFails, eventFails     bool
 }
 
 // New makes a Reporter that takes up the history in store.
@@ -55,7 +55,7 @@ func New(api API, log *zap.Logger, store state.File) *Reporter {
 	if err != nil {
 		log.Warn("starting with no history", zap.Error(err))
 	}
-	return &Reporter{api: api, log: log, store: store, news: wake.NewSignal(), history: stored.Entries}
+	return &Reporter{api: api, log: log, store: store, changed: wake.NewSignal(), history: stored.Entries}
 }
 
 // Record logs an event, and queues it for the API server.
@@ -73,7 +73,7 @@ func (r *Reporter) Record(event Event) {
 // nothing is written.
 func (r *Reporter) Publish(node Node) { r.change(func() { r.node = &node }) }
 
-// History gives the latest events, the most recent last.
+// History returns the latest events, the most recent last.
 func (r *Reporter) History() []Entry {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -84,7 +84,7 @@ func (r *Reporter) change(do func()) {
 	r.mu.Lock()
 	do()
 	r.mu.Unlock()
-	r.news.Send()
+	r.changed.Send()
 }
 
 // Run works until ctx ends.
@@ -106,7 +106,7 @@ func (r *Reporter) Run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-r.news:
+		case <-r.changed:
 		case <-timer:
 		}
 	}
@@ -125,10 +125,10 @@ func (r *Reporter) sendNode(ctx context.Context, live *corev1.Node) time.Time {
 		return time.Time{}
 	}
 	if *want != r.lastNode && !r.nodeFails {
-		r.nodePace = pace{} // news goes out at once
+		r.nodeBackoff = backoff{} // a change goes out at once
 	}
-	if !r.nodePace.take(time.Now()) {
-		return r.nodePace.next
+	if !r.nodeBackoff.take(time.Now()) {
+		return r.nodeBackoff.next
 	}
 	r.lastNode = *want
 	body, err := json.Marshal(patch)
@@ -136,7 +136,7 @@ func (r *Reporter) sendNode(ctx context.Context, live *corev1.Node) time.Time {
 		err = r.api.PatchNode(ctx, body)
 	}
 	r.noteFailure(ctx, &r.nodeFails, err)
-	return r.nodePace.next
+	return r.nodeBackoff.next
 }
 
 func (r *Reporter) sendEvent(ctx context.Context, node *corev1.Node) time.Time {
@@ -146,16 +146,16 @@ func (r *Reporter) sendEvent(ctx context.Context, node *corev1.Node) time.Time {
 	if entry == nil {
 		return next
 	}
-	if !r.eventPace.take(time.Now()) {
-		return r.eventPace.next
+	if !r.eventBackoff.take(time.Now()) {
+		return r.eventBackoff.next
 	}
 	err := r.api.PutEvent(ctx, entry.object(node))
 	r.noteFailure(ctx, &r.eventFails, err)
 	// An Event that the server will never take must not hold up the others.
 	if err != nil && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
-		return r.eventPace.next
+		return r.eventBackoff.next
 	}
-	r.eventPace = pace{}
+	r.eventBackoff = backoff{}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.history.markSent(*entry, time.Now())
@@ -184,21 +184,21 @@ func (r *Reporter) save() {
 	}
 }
 
-// pace spaces out tries that follow each other closely.
-type pace struct {
+// backoff spaces out tries that follow each other closely.
+type backoff struct {
 	next  time.Time
 	pause time.Duration
 }
 
 // take reports whether a try may be made now, and if so counts it.
-func (p *pace) take(now time.Time) bool {
-	if now.Before(p.next) {
+func (b *backoff) take(now time.Time) bool {
+	if now.Before(b.next) {
 		return false
 	}
-	if now.Sub(p.next) > lastPause {
-		p.pause = 0
+	if now.Sub(b.next) > lastPause {
+		b.pause = 0
 	}
-	p.pause = min(max(2*p.pause, firstPause), lastPause)
-	p.next = now.Add(p.pause)
+	b.pause = min(max(2*b.pause, firstPause), lastPause)
+	b.next = now.Add(b.pause)
 	return true
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
 
-// placed is what the agent remembers of the files that it has put on the node.
-type placed struct {
+// fileMemory is what the agent remembers of the files that it has put on the node.
+type fileMemory struct {
 	// none says that nothing of the agent's is on the node, and settled that nothing is
 	// left of a past change.
 	none, settled bool
@@ -209,7 +209,7 @@ func (t *step) reconcileFiles() {
 	}
 }
 
-// write asks for those of the wanted files to be written, and remembers all as placed.
+// write asks for those of the wanted files to be written, and remembers all as written.
 func (t *step) write(wanted WriteFiles, files []host.File) {
 	if len(files) > 0 || !slices.Equal(wanted.Traces, t.files.traces) {
 		t.do(Publish{t.Record}) // or prepare would undo the work

@@ -42,7 +42,7 @@ type State struct {
 	kubelet history
 	gate    gate
 	blame   blame
-	files   placed
+	files   fileMemory
 	errors  errorStreak
 
 	outcome

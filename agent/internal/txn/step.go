@@ -58,7 +58,7 @@ func (t *step) decide() {
 	}
 	t.recover()
 	t.followKubelet()
-	// A node that runs its base config is spared the reading of it.
+	// A node that runs its base config does not need it read.
 	if t.files.none && t.request == nil && t.Change.Phase == Idle && !t.pending() {
 		return
 	}
