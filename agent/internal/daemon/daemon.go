@@ -128,7 +128,7 @@ func (d *daemon) start(ctx context.Context) {
 	}
 }
 
-// load returns up on a record only if it is damaged, or keeps failing to be read.
+// load gives up on a record only if it is damaged, or keeps failing to be read.
 func (d *daemon) load() (txn.Record, bool) {
 	const tries = 5 // well within the unit's TimeoutStartSec
 	records := store.Store{FS: d.sources.FS}

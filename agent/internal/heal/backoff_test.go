@@ -78,7 +78,7 @@ func TestABackoffDoesNotRunWhileSystemdIsStillTrying(t *testing.T) {
 	b.wait(time.Unix(0, 0), "cause", Action{}, nil)
 	b.wait(time.Unix(1, 0), "cause", Action{OnChange: true}, nil)
 	if left, _ := b.wait(time.Unix(5, 0), "cause", Action{}, nil); left != firstBackoff {
-		t.Errorf("when systemd returns up, %v is left", left)
+		t.Errorf("when systemd gives up, %v is left", left)
 	}
 }
 

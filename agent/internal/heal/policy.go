@@ -12,7 +12,7 @@ import (
 const (
 	// DefaultStuckAfter outlasts the 15 minutes that some RHCOS units wait on purpose.
 	DefaultStuckAfter = 20 * time.Minute
-	// DefaultUnresponsiveAfter outlasts the 50 s after which Kubernetes returns up
+	// DefaultUnresponsiveAfter outlasts the 50 s after which Kubernetes gives up
 	// on a silent node, so a kubelet that is only starved of CPU loses nothing more.
 	DefaultUnresponsiveAfter = time.Minute
 )

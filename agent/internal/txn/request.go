@@ -90,7 +90,7 @@ func (t *step) serveWhileStandingBy(c Change) {
 	}
 }
 
-// expireRequest returns up on a request that could not begin.
+// expireRequest gives up on a request that could not begin.
 func (t *step) expireRequest() {
 	if r := t.request; r != nil && t.Change.Phase == Idle && t.reached(r.deadline) {
 		why := t.waiting
