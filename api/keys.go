@@ -47,6 +47,9 @@ const (
 	AnnotationPriority = Group + "/priority"
 	// AnnotationAllowUnknownFields admits the fields of a newer kubelet.
 	AnnotationAllowUnknownFields = Group + "/allow-unknown-fields"
+	// AnnotationAcceptRisk lists, with commas between, the fields whose known risk the
+	// config's author means.
+	AnnotationAcceptRisk = Group + "/accept-risk"
 	// AnnotationChangedBy names the user who last changed the object.
 	AnnotationChangedBy = Group + "/changed-by"
 )
