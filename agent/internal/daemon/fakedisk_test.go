@@ -55,6 +55,9 @@ func (d *disk) get(name string) string {
 
 // erase is a durable "rm -r" by somebody else than the agent.
 func (d *disk) erase(name string) {
+	if dir := d.live[path.Dir(name)]; dir != nil {
+		dir.modified = time.Now()
+	}
 	for _, entries := range []map[string]*inode{d.live, d.durable} {
 		maps.DeleteFunc(entries, func(entry string, _ *inode) bool { return entry == name || below(entry, name) })
 	}

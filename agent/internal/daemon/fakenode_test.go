@@ -73,6 +73,8 @@ type node struct {
 	tasksMax, inhibitDelay string
 	// adminsTasksMax is a limit that the admin sets on system.slice at each boot.
 	adminsTasksMax string
+	// restartsOnlyActive has try-restart pass over a unit that is activating, as some versions of systemd do.
+	restartsOnlyActive bool
 	// broken makes kubelet exit whatever its config, and stopped says that an admin wants it down.
 	broken, networkBroken, stopped bool
 

@@ -295,7 +295,7 @@ func (m *manager) request(op string, kind systemd.JobType) (*systemd.Job, error)
 		return nil, err
 	}
 	switch k := m.kubeletUnit(); {
-	case op == "try-restart" && (k.Down() || k.ActiveState == systemd.Deactivating), op == "start" && k.Up():
+	case op == "try-restart" && (k.Down() || k.ActiveState == systemd.Deactivating || m.restartsOnlyActive && !k.Up()), op == "start" && k.Up():
 		id := m.newJob(kubelet.Unit)
 		m.endJob(kubelet.Unit, id, "", systemd.JobDone)
 		return &systemd.Job{ID: id}, nil

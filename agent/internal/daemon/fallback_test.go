@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"syscall"
 	"testing"
 	"time"
 
@@ -104,6 +105,9 @@ func TestRevisionWhoseSocketVanishesUnderARunningKubeletCanBeTakenBack(t *testin
 		n.wait(time.Minute)
 		n.wantStatus(name, api.StateDegraded, api.CodeRuntimeUnavailable)
 		name = n.ask("{}")
+		n.failOn(syscall.ETIMEDOUT, "try-restart") // so that the change takes more than one step
+		n.reach(txn.Switching)
+		n.before = nil
 		n.wait(time.Minute)
 		n.wantStatus(name, api.StateDone, "")
 	})

@@ -295,6 +295,9 @@ func (h *history) failOperations() {
 
 func (h *history) failDependency() {
 	h.note("a unit that kubelet needs will fail")
+	if h.asked.more == limitsTasks || h.disk.get(pidsMax) == "1000" {
+		h.suffer(tooMuch / 2)
+	}
 	h.breakNetwork()
 	h.after(h.upTo(2*time.Minute), func() { h.networkBroken = false })
 }

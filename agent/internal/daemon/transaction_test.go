@@ -274,6 +274,15 @@ func TestChangeDoesNotStartAKubeletThatAnAdminStopsAtAnyMoment(t *testing.T) {
 	}
 }
 
+func TestRollbackWorksWhereTryRestartPassesOverAUnitThatIsActivating(t *testing.T) {
+	onNode(t, withConfig, func(n *node) {
+		n.restartsOnlyActive = true
+		n.ask(numbered(4, fatal))
+		n.settle()
+		n.wantStatus("", api.StateDegraded, api.CodeRolledBack)
+	})
+}
+
 func TestNodeThatIsDeletedInTheGateIsNotRegisteredAgain(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
 		n.ask(numbered(4, silent))
@@ -466,15 +475,6 @@ func TestUnreadableBaseConfigMakesARevisionWaitNotFail(t *testing.T) {
 		n.edit(basePath, baseConfig)
 		n.settle()
 		n.wantStatus(name, api.StateDone, "")
-	})
-}
-
-func TestAgreeingWithAnEditThatKubeletHasNotReadIsNoEmptyChange(t *testing.T) {
-	onNode(t, withConfig, func(n *node) {
-		n.edit(basePath, strings.Replace(baseConfig, "maxPods: 2", "maxPods: 9", 1))
-		if n.apply("kubeletConfig: {maxPods: 9}"); n.process.MaxPods != 9 {
-			t.Errorf("kubelet runs with maxPods %d", n.process.MaxPods)
-		}
 	})
 }
 

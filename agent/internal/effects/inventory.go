@@ -61,6 +61,9 @@ func (n Node) updateInventory(ctx context.Context, w txn.WriteFiles) error {
 	maps.Copy(items, stored.Items)
 	enter(&r, items, w.Left, false)
 	causes := enter(&r, items, w.Traces, w.Untouched)
+	// The base config may have gained a setting of the revision's, which kubelet then still relies on.
+	inherited := enter(&r, map[string]item{}, w.Inherited, false)
+	maps.DeleteFunc(items, func(path string, it item) bool { return it.Cause != "" && it.Cause == inherited[path] })
 	if r.Err != nil {
 		return r.Err
 	}

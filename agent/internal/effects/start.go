@@ -2,6 +2,7 @@ package effects
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
@@ -48,7 +49,9 @@ func (n Node) start(ctx context.Context, seen Seen, kind systemd.JobType, name s
 		}
 	}
 	if kind == systemd.JobRestart && !was.Down() {
-		return n.tryRestart(ctx, seen, was)
+		if job, err := n.tryRestart(ctx, seen, was); !errors.Is(err, errPassedOver) {
+			return job, err
+		}
 	}
 	if seen.Jobs != nil && seen.Jobs.StoppedSince(seen.Snapshot) {
 		return nil, host.ErrStale
@@ -64,15 +67,26 @@ func (n Node) start(ctx context.Context, seen Seen, kind systemd.JobType, name s
 	return job, err
 }
 
+// errPassedOver says that systemd did nothing to a unit that is activating, though nobody
+// has stopped it. Some versions restart on condition only a unit that is active.
+var errPassedOver = errors.New("systemd passed the unit over")
+
 // tryRestart leaves the last check to systemd, where no stop can slip past it.
 func (n Node) tryRestart(ctx context.Context, seen Seen, was systemd.Unit) (*systemd.Job, error) {
 	job, err := n.Systemd.TryRestart(ctx, was.Name)
-	if err != nil || seen.Jobs == nil {
-		return job, err
+	if err != nil {
+		return nil, err
 	}
-	// A job that did nothing must not pass for the end of the stop that it gave way to.
-	if now, err := n.Systemd.Unit(ctx, was.Name); err == nil && (now.JobID == job.ID || now.InvocationID != was.InvocationID && !now.Down()) {
-		seen.Jobs.NoteJob(job.ID, was.Name, systemd.JobRestart)
+	now, err := n.Systemd.Unit(ctx, was.Name)
+	switch {
+	case err != nil: // the next step sees what became of the job
+	case now.JobID == job.ID || now.InvocationID != was.InvocationID && !now.Down():
+		// Only such a job is noted. One that did nothing must not pass for the end of the stop that it gave way to.
+		if seen.Jobs != nil {
+			seen.Jobs.NoteJob(job.ID, was.Name, systemd.JobRestart)
+		}
+	case now.ActiveState == systemd.Activating:
+		return nil, errPassedOver
 	}
 	return job, nil
 }

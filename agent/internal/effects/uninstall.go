@@ -31,7 +31,8 @@ func (n Node) uninstall(ctx context.Context) error {
 	base, _ := n.readBase(k, overlays) // going back needs nothing of the base config
 	record, _, loadErr := n.store().Load()
 	o, overlayErr := record.Running().Overlay(base)
-	inUse := o.Matters() || overlayErr != nil || record.Change.TouchesKubelet() || loadErr != nil && k.Overridden()
+	unknown := overlayErr != nil || loadErr != nil && k.Overridden() || record.Stray != "" && record.Stray == k.InvocationID
+	inUse := o.Matters() || record.Change.TouchesKubelet() || unknown
 	checkpoints := slices.Concat(base.Checkpoints(o), record.Change.Plan.Checkpoints)
 	left := record.Traces(base)
 

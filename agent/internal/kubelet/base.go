@@ -43,8 +43,6 @@ func (s Service) Defined() bool {
 type Base struct {
 	Layout
 	Sizing sizing.File
-	// EditedAt is the last change to one of the base config's files.
-	EditedAt time.Time
 
 	config    kubeletconfig.Base
 	size      kubeletconfig.Size
@@ -71,9 +69,6 @@ func ReadBase(r *host.Reader, s Service, known sizing.File, cache *Cache) Base {
 		f := kubeletconfig.File{Path: path, Content: r.Bytes(path)}
 		if f.Content == nil {
 			b.err = errors.Join(b.err, fmt.Errorf("%s is missing", path))
-		}
-		if info := r.Stat(path); info != nil && info.ModTime().After(b.EditedAt) {
-			b.EditedAt = info.ModTime()
 		}
 		return f
 	}
@@ -117,6 +112,17 @@ func (b Base) Sources() []string {
 		paths = append(paths, f.Path)
 	}
 	return withoutEmpty(paths...)
+}
+
+// LastEdit returns the last change to any of the sources, or to the directory of the
+// unit's drop-ins, from which one may have been removed.
+func (b Base) LastEdit(r *host.Reader) (last time.Time) {
+	for _, path := range append(b.Sources(), "/etc/systemd/system/"+Unit+".d") {
+		if info := r.Stat(path); info != nil && path != FlagsPath && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
 }
 
 func withoutEmpty(paths ...string) []string {

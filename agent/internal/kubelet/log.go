@@ -75,9 +75,15 @@ func OutsideCause(line string) api.Code {
 	return ""
 }
 
-// MayCause reports whether the overlay changes a field that can lead to an
-// [OutsideCause] with that code.
+// starvation are the faults of other units that a limit on their cgroup can cause.
+var starvation = []api.Code{api.CodeDependencyFailed, api.CodeDependencyStuck, api.CodeStartLimitHit, api.CodeRuntimeUnavailable}
+
+// MayCause reports whether the overlay can lead to a fault with that code, though such
+// a fault mostly lies outside kubelet's config.
 func (o Overlay) MayCause(code api.Code) bool {
+	if o.SetsLimits() && slices.Contains(starvation, code) {
+		return true
+	}
 	for _, cause := range outsideCauses {
 		if cause.code == code {
 			return slices.ContainsFunc(cause.fields, o.changes)

@@ -16,7 +16,8 @@ import (
 type Overlay struct {
 	kubeletconfig.Overlay
 	// Traces are what kubelet leaves on the node with this overlay, and not without it.
-	Traces []Trace
+	// Inherited are those that it leaves either way.
+	Traces, Inherited []Trace
 
 	changed []kubeletconfig.Change
 	// checkpoints are those that the base config could not start with.
@@ -25,6 +26,11 @@ type Overlay struct {
 
 // Matters is false if kubelet would run just the same without the overlay.
 func (o Overlay) Matters() bool { return len(o.changed) > 0 }
+
+// SetsLimits reports whether kubelet limits a cgroup with the overlay, and not without it.
+func (o Overlay) SetsLimits() bool {
+	return slices.ContainsFunc(o.Traces, func(t Trace) bool { return t.Kind == CgroupFile })
+}
 
 func (o Overlay) changes(field string) bool {
 	return slices.ContainsFunc(o.changed, func(c kubeletconfig.Change) bool { return c.Path == field })
@@ -52,10 +58,10 @@ func (b Base) Overlay(revision api.Revision, kubeletVersion string) (Overlay, er
 	}
 	o := Overlay{
 		Overlay:     overlay,
-		Traces:      tracesBeyond(overlay.Base, overlay.Effective),
 		changed:     kubeletconfig.Diff(overlay.Base, overlay.Effective),
 		checkpoints: kubeletconfig.ImpactBetween(overlay.Base, overlay.Effective).Checkpoints,
 	}
+	o.Traces, o.Inherited = splitTraces(overlay.Base, overlay.Effective)
 	if b.ConfigDir != "" && ignoresResolvConf(kubeletVersion) {
 		if err := o.addResolvConfFlag(); err != nil {
 			return Overlay{}, err

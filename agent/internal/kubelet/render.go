@@ -24,7 +24,8 @@ type Rendered struct {
 	// that removes them.
 	Files []host.File
 	// Traces must be in the inventory before any of Files is written.
-	Traces []Trace
+	// Inherited are the base config's, and are never undone.
+	Traces, Inherited []Trace
 }
 
 // Content returns what path should hold, or nil if it should not exist.
@@ -81,9 +82,9 @@ func (b Base) Render(o Overlay, checkpoints []string) (Rendered, error) {
 		}
 	}
 	if dropIn.Content == nil {
-		return Rendered{append(all, renderTmpfiles(removeAtBoot)), traces}, nil
+		return Rendered{append(all, renderTmpfiles(removeAtBoot)), traces, o.Inherited}, nil
 	}
-	return Rendered{append([]host.File{renderTmpfiles(removeAtBoot)}, all...), traces}, nil
+	return Rendered{append([]host.File{renderTmpfiles(removeAtBoot)}, all...), traces, o.Inherited}, nil
 }
 
 func renderFlags(flags []string) (f host.File, err error) {

@@ -40,14 +40,18 @@ const (
 // shutdown period. It never lowers it again.
 const logindDropIn = "/etc/systemd/logind.conf.d/99-kubelet.conf"
 
-// tracesBeyond returns the traces of effective that base does not leave too.
-func tracesBeyond(base, effective kubeletconfig.Config) []Trace {
+// splitTraces sorts the traces of effective by whether base leaves them too.
+func splitTraces(base, effective kubeletconfig.Config) (beyond, inherited []Trace) {
 	ofBase := traces(base)
-	beyond := slices.DeleteFunc(traces(effective), func(t Trace) bool { return slices.Contains(ofBase, t) })
-	for i, t := range beyond {
-		beyond[i].Shared = slices.ContainsFunc(ofBase, func(b Trace) bool { return b.Path == t.Path })
+	for _, t := range traces(effective) {
+		if slices.Contains(ofBase, t) {
+			inherited = append(inherited, t)
+		} else {
+			t.Shared = slices.ContainsFunc(ofBase, func(b Trace) bool { return b.Path == t.Path })
+			beyond = append(beyond, t)
+		}
 	}
-	return beyond
+	return beyond, inherited
 }
 
 func traces(config kubeletconfig.Config) []Trace {

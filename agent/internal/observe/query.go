@@ -41,6 +41,8 @@ type Config struct {
 	// Files holds the content of each of the agent's paths, and of the sizing file,
 	// that exists.
 	Files map[string][]byte
+	// EditedAt is the last change to the base config.
+	EditedAt time.Time
 	// Err is a read that failed, so that the rest cannot be relied on.
 	Err error
 }
@@ -97,6 +99,7 @@ func (o *Observer) addConfig(ctx context.Context, s *Snapshot, known sizing.File
 	for _, path := range c.AgentPaths() {
 		c.Files[path] = r.Bytes(path)
 	}
+	c.EditedAt = c.LastEdit(&r)
 	c.Err, s.Config = r.Err, c
 	o.watcher.config = slices.Concat(c.Sources(), c.AgentPaths())
 	return nil

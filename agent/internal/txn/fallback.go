@@ -33,8 +33,8 @@ func (t *step) considerFallback() {
 	lasted := max(0, k.Main.Exited.Sub(k.Main.Started))
 	if k.InvocationID != crashes.last {
 		crashes.exits, crashes.last = crashes.exits+1, k.InvocationID
-		// A kubelet that never became ready is killed by systemd, and counts.
-		if k.Result != "timeout" && (lasted > longRun || k.Main.Signal != 0) {
+		// A kill counts if kubelet never became ready, or may have met a limit of the revision's.
+		if k.Result != "timeout" && (lasted > longRun || k.Main.Signal != 0 && !t.overlay(t.Running()).SetsLimits()) {
 			crashes.exits = 0
 		}
 	}

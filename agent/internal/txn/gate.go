@@ -23,6 +23,8 @@ type sighting struct {
 	// excused means that kubelet waits for something that is not up to the revision:
 	// its job, a dependency, or healing.
 	excused bool
+	// outside is a fault of another unit's, which may be the revision's doing.
+	outside string
 	exited  bool // the new run has ended by itself
 	steady  bool // or it has been up for the settle time
 	healthz error
@@ -55,6 +57,8 @@ func judge(s sighting, before baseline) (verdictKind, string) {
 	switch {
 	case s.exited:
 		return exited, "kubelet exited"
+	case s.outside != "":
+		return pending, s.outside + ", and did not recover"
 	case s.excused:
 		return paused, ""
 	case !s.steady:
@@ -120,7 +124,7 @@ func (t *step) watch(before baseline) verdict {
 		// A kubelet that was killed, or whose end was not seen, says little about its config.
 		v.evidence = evidence{exited: true, conclusive: t.k.InvocationID == g.invocation && t.k.Result == "exit-code"}
 	case v.kind == pending && t.reached(t.now.Add(timeout-g.spent)) && !t.awaitsHealthz(s):
-		v.kind, v.missing, v.conclusive = timedOut, v.missing+" within "+timeout.String(), true
+		v.kind, v.missing, v.conclusive = timedOut, v.missing+" within "+timeout.String(), s.outside == ""
 	case v.kind == offline && t.reached(t.now.Add(timeout-g.offline)):
 		// An outage looks just the same. But the control plane is not taken down twice to make sure.
 		v.kind, v.missing, v.conclusive = cutOff, v.missing+" for "+timeout.String(), before.ServesAPI
@@ -161,6 +165,12 @@ func (t *step) sight(settle time.Duration) sighting {
 		steady:    t.up() && t.reached(g.upSince.Add(settle)),
 		reachable: t.Cluster.Reachable,
 		ready:     t.ready().Status == corev1.ConditionTrue,
+	}
+	switch d := t.Diagnosis; {
+	case t.Change.Phase == Gating && !d.OwnFault && t.mayCause(t.Change.To, d.Code):
+		s.outside = d.Cause()
+	case d.HandsOff:
+		s.excused = true
 	}
 	if s.steady {
 		if t.Query.Healthz, s.healthz = true, t.Health.Healthz; s.healthz == nil && t.Now.Sub(t.Health.HealthzAt) > healthzFresh {

@@ -63,10 +63,14 @@ func (t *step) checkRun() {
 		if t.Change.Phase == Gating {
 			t.transition(Switching)
 		} else {
-			t.Bypassed = true
+			t.bypass()
 		}
 	}
 }
+
+// bypass stops claiming the current revision. The present run of kubelet may have it
+// all the same, if its files went after it had read them.
+func (t *step) bypass() { t.Bypassed, t.Stray = true, t.k.InvocationID }
 
 // lacksFiles goes by names alone: a file that is merely out of date was right when
 // kubelet read it.

@@ -17,7 +17,7 @@ type Record struct {
 	// Bypassed says that kubelet was started without Current, as after a boot in
 	// which the agent came late.
 	Bypassed bool `json:"bypassed,omitempty"`
-	// Stray is a run of kubelet whose revision is unknown: the record was lost.
+	// Stray is a run of kubelet whose revision is unknown, as when the record was lost.
 	Stray string `json:"stray,omitempty"`
 
 	Change Change  `json:"change,omitzero"`

@@ -110,11 +110,9 @@ func (t *step) mustStandBy() bool {
 	if t.Held || t.options.ObserveOnly || t.Pending || t.Yield || t.nodeDeleted() {
 		return true
 	}
-	// If the revision names the socket that is gone, a change may be the only remedy.
-	if d := t.Diagnosis; d.Code == api.CodeRuntimeUnavailable && t.mayCause(t.InForce(), d.Code) {
-		return false
-	}
-	return t.Diagnosis.HandsOff
+	// If a revision names the socket that is gone, or starves the runtime, a change may be the only remedy.
+	d := t.Diagnosis
+	return d.HandsOff && !t.mayCause(t.Running(), d.Code) && !t.mayCause(t.Change.To, d.Code)
 }
 
 // nodeDeleted reports that somebody has deleted the Node in mid-change. A kubelet
@@ -123,9 +121,12 @@ func (t *step) nodeDeleted() bool {
 	return t.Cluster.NodeGone && t.Change.Before.Posting && t.k.Up()
 }
 
-func (t *step) mayCause(e Entry, code api.Code) bool {
-	o, _ := e.Overlay(t.Config.Base) // the zero Overlay causes nothing
-	return o.MayCause(code)
+func (t *step) mayCause(e Entry, code api.Code) bool { return t.overlay(e).MayCause(code) }
+
+// overlay returns the zero Overlay, which causes nothing, for an entry that does not fit the base config.
+func (t *step) overlay(e Entry) kubelet.Overlay {
+	o, _ := e.Overlay(t.Config.Base)
+	return o
 }
 
 // do asks for an action that may fail. If it does, the state is as it is now.

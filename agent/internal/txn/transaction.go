@@ -212,8 +212,9 @@ func (t *step) rollBack(cause string, e evidence) {
 func (t *step) revert() {
 	c, left := t.Change, t.Traces(t.Config.Base)
 	// The base config is always there to go back to, if the old revision no longer fits it.
-	if _, err := t.Running().Overlay(t.Config.Base); err != nil {
-		t.Bypassed = true
+	old, err := t.Running().Overlay(t.Config.Base)
+	if err != nil {
+		t.bypass()
 	}
 	write, err := t.Files(t.Config.Base, t.k)
 	if err != nil {
@@ -222,8 +223,10 @@ func (t *step) revert() {
 	}
 	write.Left, write.Urgent = left, true
 	t.write(write, write.Files)
-	if c.Restart.At.IsZero() && t.k.JobID == 0 && t.k.InvocationID == c.Before.Invocation {
-		t.conclude(verdict{kind: passed}) // kubelet never saw the new files
+	// A kubelet that never saw the new files can run on, unless the change has undone
+	// what it had set up at its start.
+	if c.Restart.At.IsZero() && t.k.JobID == 0 && t.k.InvocationID == c.Before.Invocation && old.Traces == nil {
+		t.conclude(verdict{kind: passed})
 		t.lookAgain()
 		return
 	}
