@@ -43,6 +43,7 @@ const (
 	CodeAmbiguousOrder     Code = "AmbiguousOrder"
 	CodeNoPoolSelected     Code = "NoPoolSelected"
 	CodeNoNodeSelected     Code = "NoNodeSelected"
+	CodeRiskNotAccepted    Code = "RiskNotAccepted"
 	CodePoolFrozen         Code = "PoolFrozen"
 )
 

@@ -18,51 +18,19 @@ const (
 	memoryCheckpoint = "memory_manager_state"
 )
 
-// disruptions lists the fields whose change running pods cannot live through,
-// each with the checkpoint that it invalidates, if any.
-var disruptions = []struct{ field, checkpoint string }{
-	// Pods keep the CPUs and memory that they were pinned to.
-	{"cpuManagerPolicy", cpuCheckpoint},
-	{"cpuManagerPolicyOptions", cpuCheckpoint},
-	{"reservedSystemCPUs", cpuCheckpoint},
-	{"memoryManagerPolicy", memoryCheckpoint},
-	{"reservedMemory", memoryCheckpoint},
-	// Kubelet admits its pods again at each start, by the new policy.
-	{"topologyManagerPolicy", ""},
-	{"topologyManagerPolicyOptions", ""},
-	{"topologyManagerScope", ""},
-	// Kubelet would look for its pods, their logs or their IDs in the wrong place.
-	{"cgroupDriver", ""},
-	{"cgroupRoot", ""},
-	{"cgroupsPerQOS", ""},
-	{"containerRuntimeEndpoint", ""},
-	{"podLogsDir", ""},
-	{"userNamespaces", ""},
-	// Attached volumes would be left with no one to detach them.
-	{"enableControllerAttachDetach", ""},
-}
-
-// admissionFields decide which pods kubelet admits.
-var admissionFields = []string{
-	"maxPods", "podsPerCore", "systemReserved", "kubeReserved", keyAutoSizing,
-	"evictionHard.memory.available", "evictionHard.nodefs.available", "allowedUnsafeSysctls",
-}
-
 // ImpactOf reports what the changes disturb.
 func ImpactOf(changes []Change) Impact {
 	var impact Impact
 	for _, c := range changes {
-		if underAny(c.Path, admissionFields...) {
+		row, _ := RowOf(c.Path)
+		if row.decidesAdmission(c.Path) {
 			impact.MayDrain = append(impact.MayDrain, c.Path)
 		}
-		for _, d := range disruptions {
-			if !under(c.Path, d.field) {
-				continue
-			}
+		if row.Guards.Has(ByDrain) {
 			impact.Drain = append(impact.Drain, c.Path)
-			if d.checkpoint != "" && !slices.Contains(impact.Checkpoints, d.checkpoint) {
-				impact.Checkpoints = append(impact.Checkpoints, d.checkpoint)
-			}
+		}
+		if row.checkpoint != "" && !slices.Contains(impact.Checkpoints, row.checkpoint) {
+			impact.Checkpoints = append(impact.Checkpoints, row.checkpoint)
 		}
 	}
 	return impact

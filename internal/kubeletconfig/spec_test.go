@@ -280,9 +280,6 @@ func TestTablesNameOnlyRealFields(t *testing.T) {
 	for _, field := range flagFields {
 		fields = append(fields, field)
 	}
-	for _, d := range disruptions {
-		fields = append(fields, d.field)
-	}
 	for _, l := range leaves(defaults(newestMinor)) {
 		fields = append(fields, l.path())
 	}

@@ -34,6 +34,7 @@ type cr struct {
 	fields      string // of kubeletConfig, in YAML's flow style
 	spec        string // beside kubeletConfig
 	priority    int
+	accepts     string
 	live        bool
 }
 
@@ -43,11 +44,11 @@ func (c cr) parse(besideMCO bool) resource.Config {
 		head = "apiVersion: kubelet-agent.io/v1\nkind: LiveKubeletConfig"
 	}
 	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, `%s
-metadata: {name: %s, generation: 1, annotations: {kubelet-agent.io/priority: "%d"}}
+metadata: {name: %s, generation: 1, annotations: {kubelet-agent.io/priority: "%d", kubelet-agent.io/accept-risk: %q}}
 spec:
   machineConfigPoolSelector: {matchExpressions: [{key: pool, operator: In, values: [%s]}]}
   kubeletConfig: {%s}
-  %s`, head, c.name, c.priority, c.pools, c.fields, c.spec))
+  %s`, head, c.name, c.priority, c.accepts, c.pools, c.fields, c.spec))
 	if err != nil {
 		panic(err)
 	}

@@ -60,6 +60,7 @@ func (c Cluster) render(pool string, layers []Layer) Rendering {
 	r.Merged = kubeletconfig.Merge(stack...)
 	r.Problems = append(r.Problems, r.Merged.CheckOver(base.inForce)...)
 	r.Problems = append(r.Problems, r.ties()...)
+	r.Problems = append(r.Problems, r.riskWarnings(c.BesideMCO)...)
 	r.Problems = append(r.Problems, base.shared(r.Merged)...)
 	r.Problems = append(r.Problems, base.warnings...)
 

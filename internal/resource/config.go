@@ -60,8 +60,9 @@ func ParseConfigAs(kind string, data []byte, o Options) Config {
 
 func readConfig(root value, kind string, o Options) Config {
 	c := newChecker(root, kind)
-	meta, spec := c.envelope(root, kind, []string{api.AnnotationPriority, api.AnnotationAllowUnknownFields})
+	meta, spec := c.envelope(root, kind, []string{api.AnnotationPriority, api.AnnotationAllowUnknownFields, api.AnnotationAcceptRisk})
 	config := Config{ObjectMeta: meta, Kind: kind, Priority: c.priority(meta.Annotations)}
+	c.checkAcceptedRisks(meta.Annotations)
 	options := kubeletconfig.Options{
 		Source:             c.source,
 		AllowUnknownFields: c.allowsUnknownFields(meta.Annotations),
