@@ -63,6 +63,7 @@ func (p *parser) read(v any, s *shape, at location) any {
 		p.report(at, nullValue())
 		return nil
 	case v == "" && !emptyIsValue(at):
+		p.reportEmpty(`""`, at)
 		return nil
 	case s == nil:
 		return p.readUnknown(v, at)
@@ -87,6 +88,9 @@ func (p *parser) readMap(v any, s *shape, at location) any {
 	if !ok {
 		p.report(at, refuse(CodeNotAMap, "%s stands where a map belongs", describe(v)))
 		return nil
+	}
+	if len(given) == 0 {
+		p.reportEmpty("{}", at)
 	}
 	fields, spelling := object{}, map[string]string{}
 	for _, key := range sortedKeys(given) {

@@ -37,6 +37,7 @@ func (p *parser) readZero(v any, s *shape, at location) any {
 		if s.kind == durationKind && !p.generated {
 			p.report(at, zeroDuration(fallback))
 		}
+		p.reportEmpty(text(v), at)
 		return nil
 	}
 	if fallback != nil {

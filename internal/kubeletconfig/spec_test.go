@@ -93,6 +93,12 @@ func TestFieldsAreReadAsTheirAuthorMeant(t *testing.T) {
 		{`maxPods: "250"`, `maxPods=250`, "warning: remove the quotes"},
 		{`failSwapOn: "False"`, `failSwapOn=false`, "warning: remove the quotes"},
 		{`logging: {options: {text: {splitStream: true}}}`, `logging.options.text.splitStream=true`, "warning: kubelet ignores this"},
+		{`staticPodPath: "", maxPods: 5`, `maxPods=5`, `warning: staticPodPath: "" sets nothing … no config may change it`},
+		{`reservedSystemCPUs: ""`, ``, `warning: "" sets nothing … the node's own stays`},
+		{`authentication: {x509: {clientCAFile: ""}}`, ``, `warning: authentication.x509.clientCAFile: "" sets nothing`},
+		{`evictionHard: {}`, ``, `warning: evictionHard: {} sets nothing … "0%"`},
+		{`evictionSoft: {memory.available: ""}`, ``, `warning: evictionSoft.memory.available: "" sets nothing … "0%"`},
+		{`logging: {verbosity: 0}`, ``, `warning: 0 sets nothing … spec.logLevel`},
 		{`maxPods: 0`, `maxPods=0`, "warning: its default, 110"},
 		{`imageMinimumGCAge: 0s`, ``, "warning: sets nothing … an earlier layer's value … 2m0s"},
 		{`streamingConnectionIdleTimeout: 0`, ``, "warning: sets nothing"},
@@ -276,7 +282,7 @@ func TestASpecBeyondTheLimitIsRefusedAtOnce(t *testing.T) {
 func TestTablesNameOnlyRealFields(t *testing.T) {
 	fields := append(sortedKeys(valueChecks), sortedKeys(mapKeys)...)
 	fields = append(append(fields, sortedKeys(keyChecks)...), sortedKeys(introduced)...)
-	fields = append(fields, nodeSpecific...)
+	fields = append(append(fields, nodeSpecific...), offWhenEmpty...)
 	for _, field := range flagFields {
 		fields = append(fields, field)
 	}
