@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	renderHint   = "render the template, and check its output"
-	encodingHint = "save the file as UTF-8"
+	renderHint    = "render the template, and check its output"
+	kustomizeHint = "check what kustomize builds: kubectl kustomize DIR | kubectl kubelet validate -f -"
+	encodingHint  = "save the file as UTF-8"
 )
 
 // fileHint returns a problem's hint, with advice on how to write the YAML added.

@@ -83,7 +83,7 @@ func (l *linter) walk(path string, v *value) {
 			})
 		}
 		if at != "status" && at != "metadata.managedFields" {
-			l.checkText(at, m.key)
+			l.checkKey(at, m.key)
 			l.walk(at, m.value)
 		}
 	}
@@ -94,6 +94,15 @@ func (l *linter) walk(path string, v *value) {
 func freeText(path string) bool {
 	key, isAnnotation := strings.CutPrefix(path, "metadata.annotations.")
 	return isAnnotation && (key == api.AnnotationChangedBy || !strings.HasPrefix(key, api.Group+"/"))
+}
+
+func (l *linter) checkKey(path, key string) {
+	switch directive, _, _ := strings.Cut(key, "/"); directive {
+	case "$patch", "$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList":
+		l.refuseUnreadable(kubeletconfig.CodeUnknownField, path, "is a directive of a kustomize patch, and no field", kustomizeHint)
+	default:
+		l.checkText(path, key)
+	}
 }
 
 func (l *linter) checkText(path, s string) {

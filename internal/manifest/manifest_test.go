@@ -244,6 +244,9 @@ var mistakes = map[string]struct{ text, want string }{
 	"variable in key": {edit("tier:", "tier-${N}:"), "f.yaml:10: spec.machineConfigPoolSelector.matchLabels.tier-${N}: ${N} is an unfilled placeholder"},
 	"angle brackets":  {edit("tuned", "<config name>"), "f.yaml:4: metadata.name: <config name> is an unfilled placeholder"},
 	"foreign tag":     {edit("300", "!ENV PODS"), "f.yaml:18: spec.kubeletConfig.maxPods: !ENV PODS is an unfilled placeholder"},
+	"patch":           {edit("      cpu:", "      $patch: replace\n      cpu:"), "f.yaml:21: spec.kubeletConfig.systemReserved.$patch: is a directive of a kustomize patch, and no field; check what kustomize builds"},
+	"patch of a list": {edit("    maxPods", "    $setElementOrder/allowedUnsafeSysctls: []\n    maxPods"), "$setElementOrder/allowedUnsafeSysctls: is a directive of a kustomize patch"},
+	"$patch as value": {edit("2Gi", "$patch"), "systemReserved.memory: $patch is an unfilled placeholder"},
 	"directive":       {edit("  logLevel", "{% if debug %}\n  logLevel"), "f.yaml:16: the line is part of an unrendered template"},
 
 	"empty":          {"# nothing\n", "f.yaml: nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found no document"},
