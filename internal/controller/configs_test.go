@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
@@ -44,5 +45,22 @@ func TestAStatusIsBoundedWhateverTheConfigHolds(t *testing.T) {
 		if len(c.Message) > maxMessageLength+len("…") || !utf8.ValidString(c.Message) {
 			t.Errorf("the message of %s has %d bytes, or is cut inside a character", c.Type, len(c.Message))
 		}
+	}
+}
+
+func TestAStatusNamesRisksAndWhatRunningPodsDoNotGet(t *testing.T) {
+	config := resource.ParseConfig([]byte(`{"apiVersion": "kubelet-agent.io/v1", "kind": "LiveKubeletConfig", "metadata": {"name": "a"}, "spec": {
+		"machineConfigPoolSelector": {"matchLabels": {"pools.operator.machineconfiguration.openshift.io/worker": ""}},
+		"kubeletConfig": {"maxPods": 100, "seccompDefault": true, "defaultPodSysctls": {"kernel.msgmax": "1", "kernel.msgmnb": "1"}, "registerNode": false}}}`),
+		resource.Options{})
+	verdict := pool.Cluster{Pools: pool.Builtin(), Configs: []resource.Config{config}}.Review()[0]
+	conditions := statusOf(config, verdict, nil).Conditions
+
+	const want = "applies to pool worker; new pods only: defaultPodSysctls, seccompDefault; at registration only: registerNode"
+	if c := meta.FindStatusCondition(conditions, api.ConditionSuccess); c == nil || c.Status != metav1.ConditionTrue || c.Message != want {
+		t.Errorf("got %+v, want the message %q", c, want)
+	}
+	if c := meta.FindStatusCondition(conditions, api.ConditionWarning); c == nil || !strings.Contains(c.Message, `accept-risk: "registerNode"`) {
+		t.Errorf("got the warning %+v", c)
 	}
 }

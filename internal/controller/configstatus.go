@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
@@ -44,7 +45,7 @@ func statusOf(config resource.Config, v pool.Verdict, previous []metav1.Conditio
 		add(api.ConditionSuccess, metav1.ConditionFalse, api.ConfigPoolFrozen,
 			"another config is invalid, and has frozen "+listPools(v.Frozen)+": the pool's status names it")
 	default:
-		message := "applies to " + listPools(v.Pools)
+		message := "applies to " + listPools(v.Pools) + deferredFields(config.Layer)
 		for _, o := range status.Overridden {
 			message += fmt.Sprintf("; in pool %s, %s is overridden by %s", o.Pool, o.Field, o.By)
 		}
@@ -59,6 +60,21 @@ func statusOf(config resource.Config, v pool.Verdict, previous []metav1.Conditio
 		add(api.ConditionWarning, metav1.ConditionTrue, api.ConfigHasWarnings, strings.Join(warnings, ". "))
 	}
 	return status
+}
+
+// deferredFields names the fields that running pods, or existing Nodes, do not get.
+func deferredFields(layer kubeletconfig.Layer) (clauses string) {
+	fields := map[kubeletconfig.Timing][]string{}
+	for _, s := range layer.Settings {
+		row, _ := kubeletconfig.RowOf(s.Path)
+		fields[row.Timing] = append(fields[row.Timing], row.Field)
+	}
+	for _, timing := range []kubeletconfig.Timing{kubeletconfig.ForNewPods, kubeletconfig.AtRegistration} {
+		if fields[timing] != nil {
+			clauses += "; " + timing.Phrase() + ": " + strings.Join(slices.Compact(fields[timing]), ", ")
+		}
+	}
+	return clauses
 }
 
 func listPools(names []string) string {

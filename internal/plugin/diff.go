@@ -125,11 +125,17 @@ func printChanges(p printer, changes []fieldChange) {
 		} else if c.New == "" {
 			sign, tint = "-", red
 		}
-		var source string
+		var remarks string
 		if c.Source != "" {
-			source = "  (" + c.Source + ")"
+			remarks = "  (" + c.Source + ")"
 		}
-		p.linef(tint, "    %s %s: %s -> %s%s", sign, c.Path, cmp.Or(display(c.Old), own), cmp.Or(display(c.New), own), source)
+		if c.deferred() {
+			remarks += "  [" + c.TakesEffect.Phrase() + "]"
+		}
+		p.linef(tint, "    %s %s: %s -> %s%s", sign, c.Path, cmp.Or(display(c.Old), own), cmp.Or(display(c.New), own), remarks)
+		if c.Risk != nil {
+			p.linef(yellow, "        %s", c.Risk)
+		}
 	}
 }
 

@@ -26,6 +26,9 @@ type explanation struct {
 	CurrentRevision string           `json:"currentRevision"`
 	Fields          []explainedField `json:"fields"`
 	Notes           []string         `json:"notes,omitempty"`
+
+	// narrowed says that the user asked about a field, and so wants all that is known of it.
+	narrowed bool
 }
 
 // explainedField has neither a value nor a source if no config sets it.
@@ -33,6 +36,7 @@ type explainedField struct {
 	kubeletconfig.Field
 	// Running is what the node's kubelet says that it uses.
 	Running kubeletconfig.Value `json:"running,omitempty"`
+	fieldFacts
 }
 
 func explainCommand(c *cluster) *cobra.Command {
@@ -120,10 +124,11 @@ func explain(c pool.Cluster, n node, field string, running values) (explanation,
 	}
 	e := explanation{
 		Node: n.name, Pool: r.Pool, Revision: r.Name, CurrentRevision: n.Current,
-		Fields: []explainedField{}, Notes: caveats(r, n, running),
+		Fields: []explainedField{}, Notes: caveats(r, n, running), narrowed: field != "",
 	}
+	factsOf := factsIn(r)
 	for _, path := range slices.Sorted(maps.Keys(fields)) {
-		e.Fields = append(e.Fields, explainedField{fields[path], running[path]})
+		e.Fields = append(e.Fields, explainedField{fields[path], running[path], factsOf(path)})
 	}
 	return e, err
 }
@@ -214,4 +219,28 @@ func (e explanation) print(p printer) {
 			cmp.Or(f.Source, "the node's base config"), some(overridden(f.Field))))
 	}
 	p.table(rows)
+	for _, f := range e.Fields {
+		f.printFacts(p, e.narrowed && len(e.Fields) == 1)
+	}
+}
+
+// printFacts prints what the table's row would hide or, in full, all that is known.
+func (f explainedField) printFacts(p printer, inFull bool) {
+	if f.TakesEffect == "" || !inFull && !f.deferred() && f.Risk == nil {
+		return
+	}
+	p.blank()
+	p.linef(plain, "%s:", f.Path)
+	if inFull || f.deferred() {
+		p.linef(plain, "  takes effect: %s", f.TakesEffect.Phrase())
+	}
+	if inFull {
+		p.linef(plain, "  can break: %s", cmp.Or(f.CanBreak, "nothing that is known"))
+	}
+	if inFull && f.CaughtBy != nil {
+		p.linef(plain, "  caught by: %s", strings.Join(f.CaughtBy, ", "))
+	}
+	if f.Risk != nil {
+		p.linef(yellow, "  %s", f.Risk)
+	}
 }

@@ -42,6 +42,12 @@ type group struct {
 type fieldChange struct {
 	kubeletconfig.Change
 	Source string `json:"source,omitempty"`
+	fieldFacts
+}
+
+// sameChanges compares two groups of one pool, in which the rest follows from the change.
+func sameChanges(a, b []fieldChange) bool {
+	return slices.EqualFunc(a, b, func(a, b fieldChange) bool { return a.Change == b.Change })
 }
 
 type operatorChange struct {
@@ -64,6 +70,8 @@ const computed = "computed by autoSizingReserved"
 
 // verbosity is the field of kubelet's that a spec's logLevel becomes.
 const verbosity = "logging.verbosity"
+
+const readinessNote = "before Kubernetes 1.35, a restart of kubelet makes pods with readiness probes unready for a moment"
 
 type revisionReader func(name string) (api.Revision, error)
 
@@ -132,12 +140,15 @@ func changePool(p resource.Pool, next pool.Rendering, nodes []node, read revisio
 			if err != nil {
 				return change, fmt.Errorf("node %s: %w", n.name, err)
 			}
-			if i = slices.IndexFunc(change.Groups, func(other group) bool { return slices.Equal(other.Changes, g.Changes) }); i < 0 {
+			if i = slices.IndexFunc(change.Groups, func(other group) bool { return sameChanges(other.Changes, g.Changes) }); i < 0 {
 				i, change.Groups = len(change.Groups), append(change.Groups, g)
 			}
 			groupOf[kind{n.Current, n.size}] = i
 		}
 		change.Groups[i].Nodes = append(change.Groups[i].Nodes, n.name)
+	}
+	if slices.ContainsFunc(change.Groups, func(g group) bool { return g.Disruption != disruptionNone }) {
+		change.Notes = append(change.Notes, readinessNote)
 	}
 	return change, nil
 }
@@ -145,6 +156,10 @@ func changePool(p resource.Pool, next pool.Rendering, nodes []node, read revisio
 func newGroup(p resource.Pool, current api.Revision, next pool.Rendering, size kubeletconfig.Size) (group, error) {
 	changes, err := kubeletconfig.DiffRevisions(current, next.Revision, size)
 	g := group{Changes: withSources(changes, next.Merged)}
+	factsOf := factsIn(next)
+	for i := range g.Changes {
+		g.Changes[i].fieldFacts = factsOf(g.Changes[i].Path)
+	}
 	switch impact := kubeletconfig.ImpactOf(changes); {
 	case len(changes) == 0:
 		g.Disruption = disruptionNone

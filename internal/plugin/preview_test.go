@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -80,7 +81,28 @@ func TestDiffTellsWhatWouldChangeWhereAndHow(t *testing.T) {
 			"pool worker: rendered-worker-", "3 nodes: a, b, c", "~ maxPods: 100 -> 200 (KubeletConfig/base)",
 			"- containerLogMaxFiles: 7 -> the node's own", "+ registryBurst: the node's own -> 20", "held, and so unchanged for now: c", "!master",
 		}},
-		"a harmless field":   {files: forWorkers("x", "logLevel: 4"), want: []string{"kubelet restarts, and pods keep running"}},
+		"a harmless field": {files: forWorkers("x", "logLevel: 4"), want: []string{"kubelet restarts, and pods keep running", "before Kubernetes 1.35", "!only", "!risk"}},
+		"fields that spare running pods": {
+			cluster: forWorkers("x", "kubeletConfig: {podPidsLimit: 4096}"),
+			files:   forWorkers("x", "kubeletConfig: {seccompDefault: true, registerWithTaints: [{key: a, effect: NoSchedule}]}"),
+			want: []string{
+				"- podPidsLimit: 4096 -> the node's own [new pods only]", "-> true (KubeletConfig/x) [new pods only]",
+				"(KubeletConfig/x) [at registration only]", "!risk",
+			},
+		},
+		"risks": {files: forWorkers("x", "kubeletConfig: {enableServer: false, readOnlyPort: 10255}"), want: []string{
+			`-> false (KubeletConfig/x) risk: kubelet serves no logs, exec or metrics; the rollout halts at the canary if the check "logs" fails`,
+			"-> 10255 (KubeletConfig/x) risk: anyone", "starts on no node", `accept-risk: "enableServer,readOnlyPort"`,
+		}},
+		"a risk that was accepted by hand": {
+			cluster: strings.Replace(forWorkers("x", "logLevel: 4"), "name: x", "name: x, annotations: {kubelet-agent.io/accept-risk: enableServer}", 1),
+			files:   forWorkers("x", "kubeletConfig: {enableServer: false}"),
+			want:    []string{`accepted risk: kubelet serves no logs, exec or metrics; the check "logs" is waived`, "!warning", "!halts"},
+		},
+		"a risk that goes": {
+			cluster: forWorkers("x", "kubeletConfig: {readOnlyPort: 10255}"),
+			files:   forWorkers("x", "kubeletConfig: {readOnlyPort: 0}"), want: []string{"10255 -> 0", "!risk"},
+		},
 		"less room for pods": {cluster: base, files: forWorkers("x", "kubeletConfig: {maxPods: 50}"), want: []string{"drained first if its pods no longer fit (maxPods)"}},
 		"a CPU policy": {
 			files: forWorkers("x", "kubeletConfig: {cpuManagerPolicy: static, reservedSystemCPUs: '0'}"),
@@ -92,7 +114,7 @@ func TestDiffTellsWhatWouldChangeWhereAndHow(t *testing.T) {
 		},
 		"another spelling": {
 			cluster: forWorkers("x", "kubeletConfig: {kubeReserved: {cpu: 1000m}}"),
-			files:   forWorkers("x", "kubeletConfig: {kubeReserved: {cpu: 1}}"), want: []string{"disruption: none"},
+			files:   forWorkers("x", "kubeletConfig: {kubeReserved: {cpu: 1}}"), want: []string{"disruption: none", "!1.35"},
 		},
 		"computed reservations": {files: forWorkers("x", "autoSizingReserved: true"), want: []string{
 			"2 nodes: a, c", "systemReserved.memory: the node's own -> 1Gi (computed", "1 node: b", "-> 4Gi (computed",
@@ -168,4 +190,32 @@ func TestExplainNamesTheSourceOfEachValue(t *testing.T) {
 	}
 	_, err := explain(c, node{name: "stray"}, "", nil)
 	expectLines(t, fmt.Sprint(err), "node stray is in no pool")
+}
+
+func TestExplainSaysWhatTheTableKnows(t *testing.T) {
+	c := clusterWith(forWorkers("x", "kubeletConfig: {maxPods: 200, podPidsLimit: 8192, rotateCertificates: false}"), false)
+	for field, want := range map[string][]string{
+		"": {
+			"podPidsLimit: takes effect: new pods only", "rotateCertificates: risk: kubelet no longer renews",
+			"!maxPods:", "!can break",
+		},
+		"maxPods":         {"takes effect: at the restart", "can break: Kubelet rejects the pods above the limit", "caught by: validate, preflight, drain if full"},
+		"seccompDefault":  {"takes effect: new pods only"},
+		"iptablesDropBit": {"can break: nothing that is known", "!caught by"},
+	} {
+		e, err := explain(c, workerOf("a", 64), field, nil)
+		expectLines(t, fmt.Sprintln(printed(e), err), want...)
+	}
+}
+
+func TestJSONHasWhatTheTableKnowsBesideTheChange(t *testing.T) {
+	next := clusterWith(forWorkers("x", "kubeletConfig: {podPidsLimit: 1}"), false).Render(pool.Worker)
+	g, err := newGroup(resource.Pool{}, api.Revision{}, next, kubeletconfig.Size{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := json.Marshal(g.Changes)
+	expectLines(t, fmt.Sprintln(string(data), err),
+		`[{"path":"podPidsLimit","new":1,"source":"KubeletConfig/x","takesEffect":"newPods","canBreak":"A pod cannot`,
+		`"caughtBy":["new pod","unchecked"],"risk":{"harm":"new pods cannot`, `"fails":["new pod"],"accepted":false}}]`)
 }

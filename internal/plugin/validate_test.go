@@ -214,3 +214,25 @@ func BenchmarkValidate(b *testing.B) {
 	b.ReportMetric(median(large), "ms/1000-configs")
 	b.ReportMetric(median(large)/median(small), "ratio")
 }
+
+func TestARiskFailsOnlyAStrictValidationUntilItIsAccepted(t *testing.T) {
+	for _, selected := range []string{"worker", "a-pool-that-no-file-has"} {
+		risky := configFor(selected, "KubeletConfig", "x", "kubeletConfig: {rotateCertificates: false}")
+		accepting := func(fields string) string {
+			return strings.Replace(risky, "name: x", "name: x, annotations: {kubelet-agent.io/accept-risk: "+fields+"}", 1)
+		}
+		for _, c := range []struct {
+			file, flag, says string
+			status           int
+		}{
+			{risky, "-o=json", `"code": "RiskNotAccepted"`, cli.ExitOK},
+			{risky, "--strict", "warning: spec.kubeletConfig.rotateCertificates: with false, ", cli.ExitFailure},
+			{accepting("rotateCertificate"), "--strict", `accepts nothing; did you mean "rotateCertificates"?`, cli.ExitFailure},
+			{accepting("rotateCertificates"), "--strict", "no problems", cli.ExitOK},
+		} {
+			if out, status := runOffline(strings.NewReader(c.file), "validate", c.flag, "-f", "-"); status != c.status || !strings.Contains(out, c.says) {
+				t.Errorf("%s%s: want status %d and %q, got %d:\n%s", c.file, c.flag, c.status, c.says, status, out)
+			}
+		}
+	}
+}

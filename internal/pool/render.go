@@ -22,6 +22,8 @@ type Rendering struct {
 	Merged kubeletconfig.Merged
 	// Operated is what the Machine Config Operator has in force underneath.
 	Operated kubeletconfig.Layer
+	// Risks are those of Merged that can come true in this cluster, accepted or not.
+	Risks []kubeletconfig.Risk
 	// Problems are those that arise between configs. Each config holds its own.
 	Problems kubeletconfig.Problems
 
@@ -58,6 +60,7 @@ func (c Cluster) render(pool string, layers []Layer) Rendering {
 		stack[i] = r.overlay(base, l)
 	}
 	r.Merged = kubeletconfig.Merge(stack...)
+	r.Risks = r.Merged.Risks(kubeletconfig.Options{BesideMCO: c.BesideMCO})
 	r.Problems = append(r.Problems, r.Merged.CheckOver(base.inForce)...)
 	r.Problems = append(r.Problems, r.ties()...)
 	r.Problems = append(r.Problems, r.riskWarnings(c.BesideMCO)...)

@@ -37,15 +37,16 @@ func decider(merged kubeletconfig.Merged, layers []Layer, field string) (kubelet
 // riskWarnings reports the risks that would reach the nodes, and that nobody has
 // accepted. They are never errors: a stored config must go on rendering.
 func (r Rendering) riskWarnings(besideMCO bool) kubeletconfig.Problems {
+	operated, byMCO := kubeletconfig.Merge(r.Operated), kubeletconfig.Options{BesideMCO: true, AppliedByMCO: true}
 	return slices.Concat(
-		unaccepted(r.Merged, r.Layers, kubeletconfig.Options{BesideMCO: besideMCO}),
-		unaccepted(kubeletconfig.Merge(r.Operated), r.operated, kubeletconfig.Options{BesideMCO: true, AppliedByMCO: true}),
+		unaccepted(r.Risks, r.Merged, r.Layers, kubeletconfig.Options{BesideMCO: besideMCO}),
+		unaccepted(operated.Risks(byMCO), operated, r.operated, byMCO),
 	)
 }
 
-func unaccepted(merged kubeletconfig.Merged, layers []Layer, o kubeletconfig.Options) kubeletconfig.Problems {
+func unaccepted(risks []kubeletconfig.Risk, merged kubeletconfig.Merged, layers []Layer, o kubeletconfig.Options) kubeletconfig.Problems {
 	var warnings kubeletconfig.Problems
-	for _, risk := range merged.Risks(o) {
+	for _, risk := range risks {
 		setting, config := decider(merged, layers, risk.Field)
 		if config == nil || config.Accepts(risk.Field) {
 			continue

@@ -56,6 +56,8 @@ func TestAdmission(t *testing.T) {
 				"metadata": {"name": "p", "annotations": {"kubelet-agent.io/soak": "5"}}, "spec": {"nodeSelector": {"matchLabels": {"a": ""}}}}`,
 			denial: `metadata.annotations.kubelet-agent.io/soak: "5" is not a duration`,
 		},
+		"a risk":              {object: config(a, `"readOnlyPort": 10255`), warning: `kubelet-agent.io/accept-risk: "readOnlyPort"`},
+		"an accepted risk":    {object: config(a+`, "annotations": {"kubelet-agent.io/accept-risk": "readOnlyPort"}`, `"readOnlyPort": 10255`)},
 		"a control character": {object: config(a, `"max\u001bPods": 1`), denial: "printable"},
 	} {
 		t.Run(name, func(t *testing.T) {
