@@ -1,4 +1,4 @@
-// Package reference lets tests hold docs/reference.md to the code. Only tests
+// Package reference lets tests hold the manual to the code. Only tests
 // may import it. With UPDATE_REFERENCE=1 they rewrite its generated parts.
 package reference
 
@@ -20,24 +20,28 @@ const page = "docs/reference.md"
 // checkout is the way from the test's folder to the top of the source tree.
 func CheckCommands(t *testing.T, checkout string, root *cobra.Command) {
 	t.Helper()
-	path := filepath.Join(checkout, page)
+	CheckPart(t, filepath.Join(checkout, page), root.Name(), "| Command or flag | Meaning |\n|---|---|\n"+rows(root))
+}
+
+// CheckPart fails unless the generated part of that name, in the page at path, is as wanted.
+func CheckPart(t *testing.T, path, name, want string) {
+	t.Helper()
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	begin, end := "<!-- generated: "+root.Name()+" -->\n", "<!-- end -->"
+	begin, end := "<!-- generated: "+name+" -->\n", "<!-- end -->"
 	before, rest, _ := strings.Cut(string(text), begin)
 	have, after, found := strings.Cut(rest, end)
 	if !found {
-		t.Fatalf("%s has no part for %s", page, root.Name())
+		t.Fatalf("%s has no part for %s", path, name)
 	}
-	want := "| Command or flag | Meaning |\n|---|---|\n" + rows(root)
 	if os.Getenv("UPDATE_REFERENCE") == "1" {
 		if err := os.WriteFile(path, []byte(before+begin+want+end+after), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	} else if diff := cmp.Diff(have, want); diff != "" {
-		t.Errorf("%s is out of date; run this test with UPDATE_REFERENCE=1 (-page +code):\n%s", page, diff)
+		t.Errorf("%s is out of date; run this test with UPDATE_REFERENCE=1 (-page +code):\n%s", path, diff)
 	}
 }
 
