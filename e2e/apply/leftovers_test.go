@@ -147,6 +147,14 @@ func TestLogindsInhibitDelayGoesWithItsRevision(t *testing.T) {
 	n.until(delay + " | grep -qx '" + before + "'")
 }
 
+func TestShutdownPeriodThatLogindOverrulesGetsAWarningWithKubeletsError(t *testing.T) {
+	n := start(t, lab.RHCOS422)
+	n.Sh(`mkdir -p /etc/systemd/logind.conf.d; printf '[Login]\nInhibitDelayMaxSec=30\n' >/etc/systemd/logind.conf.d/zz-packaged.conf; systemctl restart systemd-logind`)
+	n.apply("kubeletConfig: {shutdownGracePeriod: 60s}")
+	n.WaitEvent(api.CodePreflightWarning, "will not wait for pods", "Failed to start node shutdown manager")
+	expect(t, "kubelet's inhibitors", n.Sh("systemd-inhibit --list | grep -c kubelet || true"), "0")
+}
+
 func TestNoDropInIsLeftInAConfigDirThatKubeletNoLongerReads(t *testing.T) {
 	const otherDir = "/etc/kubelet.d"
 	n := start(t, lab.RHCOS422)
@@ -159,7 +167,9 @@ func TestNoDropInIsLeftInAConfigDirThatKubeletNoLongerReads(t *testing.T) {
 	move(configDir, otherDir)
 	expect(t, "the revision in force after the move", n.running(), 100)
 	n.apply(empty)
-	expect(t, "files left", n.Sh("find "+configDir+" "+otherDir+" -mindepth 1"), "")
+	const find = "find " + configDir + " " + otherDir + " -mindepth 1"
+	expect(t, "drop-ins left", n.Sh(find+" -name '*.conf'"), "")
+	n.until(`test -z "$(` + find + `)"`) // the backup for a rollback goes after the commit
 
 	move(otherDir, configDir)
 	n.succeeds()

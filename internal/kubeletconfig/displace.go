@@ -2,6 +2,7 @@ package kubeletconfig
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -35,4 +36,18 @@ func Displaces(before, after Config, f Facts, w Workload) []string {
 		}
 	}
 	return reasons
+}
+
+// Squeezes says why the pods, which use more memory than they request, would be evicted
+// or killed with after though they fit with before. It returns "" if they would not.
+func Squeezes(before, after Config, f Facts) string {
+	was, will := ruleInput{before.Typed(), f, newestMinor}, ruleInput{after.Typed(), f, newestMinor}
+	left := will.allocatable(memoryResource)
+	if f.MemoryBytes == 0 || !slices.Contains(will.EnforceNodeAllocatable, "pods") || left >= f.PodsMemoryBytes {
+		return ""
+	}
+	if left >= was.allocatable(memoryResource) && slices.Contains(was.EnforceNodeAllocatable, "pods") {
+		return ""
+	}
+	return fmt.Sprintf("pods use %s of memory, and %s will be allocatable", showBytes(f.PodsMemoryBytes), showBytes(max(left, 0)))
 }

@@ -17,6 +17,8 @@ type Filesystem struct{ Bytes, FreeBytes, Inodes, FreeInodes int64 }
 // Facts describe a node. What is zero is unknown, and is not checked.
 type Facts struct {
 	MemoryBytes, AvailableMemoryBytes int64
+	// PodsMemoryBytes is what all pods use, without the file cache.
+	PodsMemoryBytes int64
 	// HugePagesBytes is the part of the memory that is set aside as huge pages.
 	HugePagesBytes int64
 	OnlineCPUs     cpuset.CPUSet
@@ -32,6 +34,8 @@ type Facts struct {
 	PodCIDRs             []string
 	// MissingPaths are those of [Overlay.Paths] that do not exist.
 	MissingPaths []string
+	// NoNameserver says that the file which resolvConf names lists no server that a pod could reach.
+	NoNameserver bool
 	// Running is the config in force, if that is not the node's base config.
 	Running Config
 }
@@ -67,7 +71,16 @@ func (o Overlay) checkField(l leaf, f Facts) finding {
 	if path := neededPath(l); path != "" && slices.Contains(f.MissingPaths, path) {
 		return refuse(CodeHostMismatch, "%s does not exist on this node", path)
 	}
+	// An empty resolver on purpose is a risk, which its author can accept.
+	if path := neededPath(l); l.path() == "resolvConf" && f.NoNameserver && !isRisky(l) && path != ptr.Deref(o.Base.Typed().ResolverConfig, "") {
+		return refuse(CodeHostMismatch, "%s names no nameserver that a pod could reach", path)
+	}
 	return finding{}
+}
+
+func isRisky(l leaf) bool {
+	hazard := rowsByField()[l.path()].hazard
+	return hazard != nil && hazard.applies(valueOf(l.value), Layer{})
 }
 
 func (o Overlay) culprit(b violation) string {

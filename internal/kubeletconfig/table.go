@@ -280,9 +280,9 @@ var table = []Row{
 
 	// Shutdown.
 	{Field: "shutdownGracePeriod", Timing: AtRestart, Guards: ByValidation | Unchecked,
-		Breaks: "A shutdown waits this long for pods, if logind allows it."},
+		Breaks: "A shutdown waits this long for pods. If logind overrules that, the agent warns."},
 	{Field: "shutdownGracePeriodByPodPriority", Timing: AtRestart, Guards: ByValidation | Unchecked,
-		Breaks: "A shutdown waits for the sum of these periods, if logind allows it."},
+		Breaks: "A shutdown waits for the sum of these periods. If logind overrules that, the agent warns."},
 	{Field: "shutdownGracePeriodCriticalPods", Timing: AtRestart, Guards: ByValidation | Unchecked,
 		Breaks: "The time is taken from that of the other pods."},
 

@@ -9,10 +9,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
@@ -330,32 +326,6 @@ func TestNoDrainIsAwaitedOfAKubeletThatHasBeenDownForAMinute(t *testing.T) {
 			t.Errorf("the drain was awaited for %v", waited)
 		}
 	})
-}
-
-func TestOnlyAPodThatADrainWouldMoveCountsForItsDevice(t *testing.T) {
-	pod := func(name corev1.ResourceName, meta metav1.ObjectMeta) corev1.Pod {
-		wants := corev1.ResourceRequirements{Requests: corev1.ResourceList{name: resource.MustParse("1")}}
-		return corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{InitContainers: []corev1.Container{{Resources: wants}}}}
-	}
-	daemon := metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}}
-	mirror := metav1.ObjectMeta{Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "x"}}
-	for _, tc := range []struct {
-		pod   corev1.Pod
-		drain bool
-	}{
-		{pod("nvidia.com/gpu", metav1.ObjectMeta{}), true},
-		{pod("nvidia.com/gpu", daemon), false},
-		{pod("nvidia.com/gpu", mirror), false},
-		{pod("hugepages-2Mi", metav1.ObjectMeta{}), false},
-	} {
-		onNode(t, withConfig, func(n *node) {
-			n.server.Pods = []corev1.Pod{tc.pod}
-			n.apply(numbered(4, ""))
-			if drained := n.status.DesiredDrain != ""; drained != tc.drain {
-				t.Errorf("%+v: drained is %t", tc.pod, drained)
-			}
-		})
-	}
 }
 
 func TestRollbackGoesToTheBaseConfigIfTheOldRevisionNoLongerFits(t *testing.T) {

@@ -2,12 +2,14 @@ package kubelet
 
 import (
 	"maps"
+	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/utils/cpuset"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
@@ -27,6 +29,7 @@ func ReadFacts(r *host.Reader, l Layout, o Overlay) Facts {
 	f := kubeletconfig.Facts{
 		MemoryBytes:          memory(meminfo, "MemTotal"),
 		AvailableMemoryBytes: memory(meminfo, "MemAvailable"),
+		PodsMemoryBytes:      podsMemory(r, o.Effective.Typed().CgroupRoot),
 		HugePagesBytes:       memory(meminfo, "Hugetlb"),
 		SwapOn:               memory(meminfo, "SwapTotal") > 0,
 		OnlineCPUs:           onlineCPUs(r),
@@ -39,6 +42,9 @@ func ReadFacts(r *host.Reader, l Layout, o Overlay) Facts {
 		MissingPaths:         slices.DeleteFunc(o.Paths(), r.Exists),
 	}
 	f.MaxPIDs, f.FreePIDs = pids(r)
+	if path := ptr.Deref(o.Effective.Typed().ResolverConfig, ""); o.changes("resolvConf") && path != "" {
+		f.NoNameserver = !hasNameserver(r.Text(path))
+	}
 	atBoot := sysctlsAtBoot(r)
 	for _, name := range kubeletconfig.KernelSysctls() {
 		path := strings.ReplaceAll(name, ".", "/")
@@ -54,6 +60,25 @@ func ReadFacts(r *host.Reader, l Layout, o Overlay) Facts {
 		usage[limit] = limit.usage(r)
 	}
 	return Facts{f, usage}
+}
+
+// podsMemory looks for the pods' cgroup under the name that each driver gives it.
+func podsMemory(r *host.Reader, root string) int64 {
+	used := limit{cgroup: filepath.Join("/", root, "kubepods"), resource: "memory"}.usage(r)
+	if parent := strings.TrimSuffix(filepath.Base(filepath.Join("/", root)), ".slice"); parent != "/" {
+		used = max(used, limit{cgroup: parent + "-kubepods", resource: "memory"}.usage(r))
+	}
+	return used
+}
+
+// hasNameserver passes over a server on the loopback interface, which in a pod is the pod's own.
+func hasNameserver(resolvConf string) bool {
+	for line := range strings.Lines(resolvConf) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" && !net.ParseIP(words[1]).IsLoopback() {
+			return true
+		}
+	}
+	return false
 }
 
 func numaMemory(r *host.Reader) map[int]int64 {

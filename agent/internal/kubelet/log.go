@@ -36,6 +36,17 @@ func FatalError(log []systemd.Entry) string {
 	return ""
 }
 
+// ShutdownError returns kubelet's error if it has given up on delaying a shutdown, as it
+// does when logind overrules it. It runs on all the same.
+func ShutdownError(log []systemd.Entry) string {
+	for _, e := range log {
+		if !e.FromSystemd && strings.Contains(e.Message, "Failed to start node shutdown manager") {
+			return PlainLine(e.Message)
+		}
+	}
+	return ""
+}
+
 // PlainLine drops the time, PID and source position from a line, so that the same
 // error reads the same each time.
 func PlainLine(line string) string {

@@ -32,6 +32,11 @@ func (o Overlay) SetsLimits() bool {
 	return slices.ContainsFunc(o.Traces, func(t Trace) bool { return t.Kind == CgroupFile })
 }
 
+// DelaysShutdown reports whether the overlay changes how long kubelet asks a shutdown to wait.
+func (o Overlay) DelaysShutdown() bool {
+	return slices.ContainsFunc(o.Traces, func(t Trace) bool { return t.Kind == LogindDropIn })
+}
+
 func (o Overlay) changes(field string) bool {
 	return slices.ContainsFunc(o.changed, func(c kubeletconfig.Change) bool { return c.Path == field })
 }

@@ -30,7 +30,8 @@ type journal struct {
 	jobs   backgroundRead[jobsKey, []Job]
 	merged jobsKey
 	logs   backgroundRead[logKey, Log]
-	fatal  backgroundRead[string, string] // by invocation
+	// These are by invocation.
+	fatal, shutdown backgroundRead[string, string]
 }
 
 type jobsKey struct {
@@ -119,9 +120,9 @@ func (j *journal) addLog(s *Snapshot, u systemd.Unit) (ready bool, again time.Du
 	return true, again
 }
 
-// fatalError finds the error that a run of kubelet has only just exited on.
-func (j *journal) fatalError(invocation string) FatalError {
-	line, of, _ := j.fatal.get(invocation, func() string {
+// find picks one line from what a run of kubelet has only just logged.
+func (j *journal) find(read *backgroundRead[string, string], invocation string, pick func([]systemd.Entry) string) LogLine {
+	line, of, _ := read.get(invocation, func() string {
 		// The end of a change waits for this. On a slow disk the journal has long caught
 		// up by the time that it has flushed.
 		const syncTimeout, timeout = 5 * time.Second, 20 * time.Second
@@ -130,9 +131,9 @@ func (j *journal) fatalError(invocation string) FatalError {
 		barrier, cancelBarrier := context.WithTimeout(ctx, syncTimeout)
 		defer cancelBarrier()
 		_ = j.sources.SyncJournal(barrier)
-		return kubelet.FatalError(j.read(ctx, kubelet.Unit, invocation, kubelet.LogDepth))
+		return pick(j.read(ctx, kubelet.Unit, invocation, kubelet.LogDepth))
 	}, j.wake)
-	return FatalError{Invocation: of, Line: line}
+	return LogLine{Invocation: of, Line: line}
 }
 
 func (j *journal) read(ctx context.Context, unit, invocation string, lines int) []systemd.Entry {

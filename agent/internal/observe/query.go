@@ -22,7 +22,8 @@ type Query struct {
 
 	// These start reads in the background, whose results come with later snapshots.
 	Pods, Healthz, Lease bool
-	FatalErrorOf         string // an invocation of kubelet
+	// These name an invocation of kubelet.
+	FatalErrorOf, ShutdownErrorOf string
 }
 
 // Details are the answers to a [Query]. Those that were not asked for are zero.
@@ -32,7 +33,8 @@ type Details struct {
 	Version      *string
 	Facts        *kubelet.Facts
 	LeaseRenewed time.Time
-	FatalError   FatalError
+
+	FatalError, ShutdownError LogLine
 }
 
 // Config is the base config, and the agent's files as they are.
@@ -47,8 +49,8 @@ type Config struct {
 	Err error
 }
 
-// FatalError is the line that a run of kubelet exited on. Line is empty if it logged none.
-type FatalError struct{ Invocation, Line string }
+// LogLine is a line that a run of kubelet has logged. Line is empty if it logged none of that kind.
+type LogLine struct{ Invocation, Line string }
 
 // Answer adds to s what q asks for. It reports whether s has grown, in which case
 // the decision is to be made again.
@@ -66,7 +68,10 @@ func (o *Observer) Answer(ctx context.Context, s *Snapshot, q Query) (grown bool
 		s.Facts = new(kubelet.ReadFacts(&host.Reader{FS: o.sources.FS}, s.Config.Layout, *q.Facts))
 	}
 	if q.FatalErrorOf != "" {
-		s.FatalError = o.journal.fatalError(q.FatalErrorOf)
+		s.FatalError = o.journal.find(&o.journal.fatal, q.FatalErrorOf, kubelet.FatalError)
+	}
+	if q.ShutdownErrorOf != "" {
+		s.ShutdownError = o.journal.find(&o.journal.shutdown, q.ShutdownErrorOf, kubelet.ShutdownError)
 	}
 	if q.Lease {
 		s.LeaseRenewed = o.leaseRenewed(s.Time)

@@ -55,6 +55,9 @@ func (t *step) plan(c Change, live bool) (Plan, error) {
 	if p.Warnings, err = preflight(base, to, facts); err != nil {
 		return p, err
 	}
+	if err := t.checkRoom(c, to.Effective, facts.Facts); err != nil {
+		return p, err
+	}
 
 	impact := kubeletconfig.ImpactBetween(from.Effective, to.Effective)
 	p.Restart, p.Reload = true, !t.k.Overridden() && to.DropIn != nil

@@ -7,7 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
@@ -24,15 +27,62 @@ func (t *step) reasonsToDrain(c Change, impact kubeletconfig.Impact, to kubeletc
 	if len(impact.MayDrain) > 0 {
 		reasons = append(reasons, kubeletconfig.Displaces(facts.Running, to, facts, workload(t.Cluster.Pods))...)
 	}
-	// A restarted kubelet may reject such a pod before the plugin has registered again.
+	if reason := kubeletconfig.Squeezes(facts.Running, to, facts); reason != "" {
+		reasons = append(reasons, reason)
+	}
+	running := facts.Running.Typed()
 	for _, pod := range evictable(t.Cluster.Pods) {
-		for name := range requests(pod) {
-			if fromDevicePlugin(name) {
-				return append(reasons, fmt.Sprintf("pod %s/%s holds a device plugin's resource", pod.Namespace, pod.Name))
-			}
+		if harm := t.harmOfRestart(pod, running); harm != "" {
+			return append(reasons, fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, harm))
 		}
 	}
 	return reasons
+}
+
+// harmOfRestart says why any restart of kubelet would harm a pod, or returns "". Kubelet
+// admits its pods anew at each start.
+func (t *step) harmOfRestart(pod corev1.Pod, running *kubeletv1beta1.KubeletConfiguration) string {
+	wants := requests(pod)
+	for name := range wants {
+		if fromDevicePlugin(name) { // it may be rejected before the plugin has registered again
+			return "holds a device plugin's resource"
+		}
+	}
+	if node := t.Cluster.Node; node != nil {
+		if matches, err := nodeaffinity.GetRequiredNodeAffinity(&pod).Match(node); err == nil && !matches {
+			return "selects labels that the node no longer has"
+		}
+	}
+	if pod.Status.QOSClass != corev1.PodQOSGuaranteed {
+		return ""
+	}
+	if running.CPUManagerPolicy == "static" && hasWholeCPUs(pod) && t.k.DeletesAtStart(kubelet.CPUCheckpoint) {
+		return "has CPUs of its own, and kubelet's unit deletes " + kubelet.CPUCheckpoint + " at each start"
+	}
+	if running.MemoryManagerPolicy == kubeletv1beta1.StaticMemoryManagerPolicy && t.k.DeletesAtStart(kubelet.MemoryCheckpoint) {
+		return "has memory of its own, and kubelet's unit deletes " + kubelet.MemoryCheckpoint + " at each start"
+	}
+	return ""
+}
+
+func hasWholeCPUs(pod corev1.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		millis := c.Resources.Requests.Cpu().MilliValue()
+		return millis > 0 && millis%1000 == 0
+	})
+}
+
+// checkRoom refuses a config under which the pods that no drain moves would not fit.
+// Kubelet would reject them, and nothing else could run them. The way back is always open.
+func (t *step) checkRoom(c Change, to kubeletconfig.Config, facts kubeletconfig.Facts) error {
+	if c.To.Revision.IsEmpty() || c.To.name() == t.Previous.name() || c.To.name() == t.Current.name() {
+		return nil
+	}
+	staying := slices.DeleteFunc(slices.Clone(t.Cluster.Pods), func(pod corev1.Pod) bool { return !stays(pod) || pod.DeletionTimestamp != nil })
+	if reasons := kubeletconfig.Displaces(facts.Running, to, facts, workload(staying)); reasons != nil {
+		return fmt.Errorf("the DaemonSet and static pods, which must stay, would not fit: %s", strings.Join(reasons, "; "))
+	}
+	return nil
 }
 
 func fromDevicePlugin(name corev1.ResourceName) bool {
@@ -41,11 +91,11 @@ func fromDevicePlugin(name corev1.ResourceName) bool {
 }
 
 // evictable returns the pods that a drain would move.
-func evictable(pods []corev1.Pod) []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool {
-		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		return static || plan.IsDaemonPod(&pod)
-	})
+func evictable(pods []corev1.Pod) []corev1.Pod { return slices.DeleteFunc(slices.Clone(pods), stays) }
+
+func stays(pod corev1.Pod) bool {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return static || plan.IsDaemonPod(&pod)
 }
 
 func workload(pods []corev1.Pod) kubeletconfig.Workload {

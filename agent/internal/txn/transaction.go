@@ -3,6 +3,7 @@ package txn
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -199,9 +200,27 @@ func (t *step) judgeNew() {
 		t.commitFallback()
 	case t.errors.lasting() != nil:
 		t.rollBack("the commit could not be recorded: "+t.errors.lasting().Error(), evidence{conclusive: true})
+	case t.overlay(t.Change.To).DelaysShutdown():
+		t.commitShutdownDelay()
 	default:
 		t.commit(t.Change, true)
 	}
+}
+
+// commitShutdownDelay warns if kubelet runs with a shutdown period that it cannot keep.
+func (t *step) commitShutdownDelay() {
+	if t.Query.ShutdownErrorOf = t.k.InvocationID; t.ShutdownError.Invocation != t.k.InvocationID {
+		return
+	}
+	c := t.Change
+	if t.ShutdownError.Line == "" {
+		t.commit(c, true)
+		return
+	}
+	warning := "a shutdown will not wait for pods: " + t.ShutdownError.Line
+	c.Plan.Warnings = append(slices.Clip(c.Plan.Warnings), warning)
+	t.commit(c, true)
+	t.report(reason(api.CodePreflightWarning, "%s: %s", c.To.name(), warning), true)
 }
 
 func (t *step) rollBack(cause string, e evidence) {
