@@ -54,7 +54,7 @@ const (
 	AnnotationChangedBy = Group + "/changed-by"
 )
 
-// LabelPool names, on a revision's ConfigMap, the pool that it was rendered for.
+// LabelPool names, on the ConfigMap of a revision or of an undo's pin, the pool that it is for.
 const LabelPool = Group + "/pool"
 
 // TaintDraining keeps new pods off a node from its drain until its change has

@@ -40,6 +40,10 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Why a canary's logs cannot be read.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list]
   # The webhook configurations, which the Namespace owns. RBAC cannot limit
   # "create" to a name.
   - apiGroups: [admissionregistration.k8s.io]
@@ -69,7 +73,11 @@ metadata:
   name: kubelet-agent-controller
   namespace: kubelet-agent
 rules:
-  # Revisions and rollout records.
+  # The controller's own image, for the probes.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  # Revisions, rollout records, pins and histories.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]

@@ -6,6 +6,7 @@ resources:
   - agent.yaml
   - controller.yaml
   - controller-rbac.yaml
+  - probe.yaml
 labels:
   - pairs:
       app.kubernetes.io/part-of: kubelet-agent

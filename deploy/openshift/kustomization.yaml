@@ -19,6 +19,16 @@ patches:
         annotations:
           # A cluster's default node selector would keep the DaemonSet off some nodes.
           openshift.io/node-selector: ""
+  - patch: |
+      apiVersion: v1
+      kind: Namespace
+      metadata:
+        name: kubelet-agent-probe
+        labels:
+          security.openshift.io/scc.podSecurityLabelSync: "false"
+        annotations:
+          # Kubelet would reject a probe on a node that the default selector does not match.
+          openshift.io/node-selector: ""
   # From 4.14 this keeps a constraint of higher priority from taking the pod.
   - patch: |
       apiVersion: apps/v1

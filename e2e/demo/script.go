@@ -47,9 +47,8 @@ func (d demo) play(ctx context.Context) error {
 		func() error { return d.awaitPool(ctx, "Updated") },
 		reservation,
 
-		say("Reserving a whole core on every worker. One goes first, and must stay healthy (for 5 s here, 30 s by default)"),
+		say("Reserving a whole core on every worker. One goes first, and must show that it still runs pods, serves logs and stays Ready"),
 		func() error { return show("cat "+example, string(config), nil) },
-		kubectl("annotate", "mcp", "worker", api.AnnotationSoak+"=5s"),
 		kubectl("apply", "-f", example),
 		pool("Updating"),
 		pool("Updated"),

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 // startLab starts a lab for a test that cannot share the package's.
-func startLab(t *testing.T, suffix string, options lab.Options) *labtest.Lab {
+func startLab(t testing.TB, suffix string, options lab.Options) *labtest.Lab {
 	t.Helper()
 	labtest.Require(t)
 	name := labtest.Name("lifecycle-" + suffix)
@@ -43,7 +43,7 @@ func startLab(t *testing.T, suffix string, options lab.Options) *labtest.Lab {
 	return labtest.Wrap(t, raw)
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -60,7 +60,7 @@ func step(t *testing.T, name string, act func(*testing.T)) {
 	}
 }
 
-func run(t *testing.T, cmd *exec.Cmd) string {
+func run(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	output, err := lab.Output(cmd)
 	check(t, err)

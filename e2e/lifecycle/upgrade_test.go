@@ -103,7 +103,7 @@ func TestUpgradeFromThePreviousReleaseInMidRollout(t *testing.T) {
 
 // previousRelease returns the directory with that release's programs and deploy/.
 // Without the git history the test is skipped even in CI, since no set-up can supply it.
-func previousRelease(t *testing.T) string {
+func previousRelease(t testing.TB) string {
 	t.Helper()
 	dir := run(t, exec.Command("make", "--silent", "--no-print-directory", "-C", checkout, "previous-release"))
 	if dir == "" {

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -33,9 +32,7 @@ func TestFailedCanaryLeavesThePoolUntouchedAndAFixOrADeletionClearsIt(t *testing
 	expectUntouched()
 
 	failed := canary.State().Failed
-	if output, err := exec.Command(labtest.Program(t, "kubectl-kubelet"), "retry", p.name).CombinedOutput(); err != nil {
-		t.Fatalf("retry: %v: %s", err, output)
-	}
+	p.expectPlugin("retry")
 	p.waitUntil("the canary to refuse the next attempt", func() bool { return canary.State().Failed.Number > failed.Number })
 
 	p.unconfigure()
@@ -87,6 +84,7 @@ func TestCanaryWhosePodRegressesGoesBackAndANewNodeTakesWhatWasProved(t *testing
 	p.waitUpdated()
 
 	p.annotate(api.AnnotationSoak, "30s")
+	p.awaitController()
 	p.configure(`{maxPods: 190}`)
 	p.lab.WaitPool(p.name, "Updating=True", "Soaking", canary.Name)
 	canary.WriteFile("/run/unready", "")

@@ -17,23 +17,28 @@ import (
 
 // deploy runs Ready pods, with an emptyDir, on the pool's nodes.
 func (p *pool) deploy(replicas int) {
+	p.workload("Deployment", p.name, fmt.Sprint("replicas: ", replicas), "")
+	p.waitUntil(strconv.Itoa(replicas)+" Ready pods", func() bool { return len(p.readyPods()) == replicas })
+}
+
+// workload runs pods with the label app=name on the pool's nodes. spec and container add fields to those.
+func (p *pool) workload(kind, name, spec, container string) {
 	p.apply(fmt.Sprintf(`
 apiVersion: apps/v1
-kind: Deployment
-metadata: {name: %[1]s}
+kind: %[1]s
+metadata: {name: %[2]s}
 spec:
-  replicas: %[2]d
-  selector: {matchLabels: {app: %[1]s}}
+  %[3]s
+  selector: {matchLabels: {app: %[2]s}}
   template:
-    metadata: {labels: {app: %[1]s}}
+    metadata: {labels: {app: %[2]s}}
     spec:
-      nodeSelector: {%[3]s: %[1]s}
+      nodeSelector: {%[4]s: %[5]s}
       terminationGracePeriodSeconds: 1
       automountServiceAccountToken: false
       volumes: [{name: scratch, emptyDir: {}}]
-      containers: [{name: main, image: %[4]q, volumeMounts: [{name: scratch, mountPath: /scratch}]}]`,
-		p.name, replicas, poolLabel, lab.BusyboxImage))
-	p.waitUntil(strconv.Itoa(replicas)+" Ready pods", func() bool { return len(p.readyPods()) == replicas })
+      containers: [{name: main, image: %[6]q, volumeMounts: [{name: scratch, mountPath: /scratch}], %[7]s}]`,
+		kind, name, spec, poolLabel, p.name, lab.BusyboxImage, container))
 }
 
 func (p *pool) pods(namespace, selector string) []corev1.Pod {
@@ -128,12 +133,54 @@ func TestNodeIsDrainedOnlyWhenPodsWouldSufferAndIsUntaintedAfterARollback(t *tes
 	}
 }
 
+func TestNodeIsDrainedForWhatAnyRestartWouldDoToItsPods(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, "restarted", 1)
+	node := p.nodes[0]
+	p.lab.Kubectl("label", "node", node.Name, "disk=ssd")
+	p.deploy(1)
+	p.lab.Kubectl("patch", "deployment", p.name, "--patch", `{"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}}`)
+	p.lab.Kubectl("rollout", "status", "deployment", p.name)
+	p.lab.Kubectl("label", "node", node.Name, "disk-")
+	p.configure(`{maxPods: 100}`)
+	p.waitUpdated()
+	if ready := p.readyPods(); ready != nil { // which also fails if kubelet has rejected the pod
+		t.Fatalf("%v still run on a node that they do not select", ready)
+	}
+
+	// The node's unit deletes the CPU manager's checkpoint at each start.
+	p.configure(`{cpuManagerPolicy: static}`)
+	p.waitUpdated()
+	p.lab.Kubectl("delete", "deployment", p.name)
+	p.workload("Deployment", p.name, "", "resources: {limits: {cpu: 1, memory: 64Mi}}")
+	p.waitUntil("the pinned pod", func() bool { return len(p.readyPods()) == 1 })
+	before := p.readyPods()
+	p.configure(`{cpuManagerPolicy: static, maxPods: 90}`)
+	p.waitUpdated()
+	p.expectReplaced(before)
+}
+
+func TestRevisionIsRefusedIfTheDaemonSetsWouldNotFit(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, "daemons", 1)
+	for _, name := range []string{"daemons-a", "daemons-b"} {
+		p.workload("DaemonSet", name, "", "")
+		p.lab.Kubectl("rollout", "status", "daemonset", name)
+	}
+	kubelet := p.nodes[0].Property("kubelet", "InvocationID")
+	p.configure(`{maxPods: 2}`)
+	p.lab.WaitPool(p.name, "Degraded=True", string(api.CodePreflightFailed), "must stay", "3 pods run")
+	if p.nodes[0].Property("kubelet", "InvocationID") != kubelet {
+		t.Error("kubelet was restarted")
+	}
+}
+
 // The other tests wait for this one, so that its handover is not in their way.
 func TestControllerEvictsItselfAndStillFinishes(t *testing.T) {
 	refuge := newPool(t, "refuge", 1)
 	p := &pool{t: t, lab: refuge.lab, name: "master", nodes: []*labtest.Node{refuge.lab.Node("master-0")}}
 	p.lab.Kubectl("label", "machineconfigpool", p.name, "--overwrite", poolLabel+"="+p.name)
-	p.annotate(api.AnnotationSoak, "1s")
+	p.annotate(api.AnnotationSoak, "0s")
 	p.annotate(api.AnnotationDisruption, string(api.DisruptionDrain))
 	fleet.Wrap(t).Settle() // or the config could overtake the annotation
 	const controller = "app.kubernetes.io/name=kubelet-agent-controller"

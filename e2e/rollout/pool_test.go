@@ -3,8 +3,11 @@
 package rollout
 
 import (
+	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -25,7 +28,7 @@ func TestMain(m *testing.M) {
 // poolLabel puts a node in a test's pool, and selects that pool and its nodes.
 const poolLabel = "example.com/pool"
 
-// pool is a custom pool with fresh nodes, for one test.
+// pool is a custom pool with fresh nodes, for one test. It has no soak until [pool.soak].
 type pool struct {
 	t    *testing.T
 	lab  *labtest.Lab
@@ -42,7 +45,7 @@ kind: MachineConfigPool
 metadata:
   name: %[1]s
   labels: {%[2]s: %[1]s}
-  annotations: {%[3]s: 1s}
+  annotations: {%[3]s: 0s}
 spec:
   nodeSelector:
     matchLabels: {%[2]s: %[1]s}`, name, poolLabel, api.AnnotationSoak))
@@ -54,9 +57,9 @@ spec:
 }
 
 // apply applies manifests until the test ends.
-func (p *pool) apply(manifests string) {
-	p.lab.Apply(manifests)
+func (p *pool) apply(manifests string) string {
 	p.t.Cleanup(func() { p.lab.Delete(manifests) })
+	return p.lab.Apply(manifests)
 }
 
 func (p *pool) addNode() {
@@ -74,18 +77,54 @@ func (p *pool) annotate(key, value string) {
 	p.lab.Kubectl("annotate", "machineconfigpool", p.name, "--overwrite", key+"="+value)
 }
 
+// soak turns the canary's checks on. It waits for the controller, or a config could overtake it.
+func (p *pool) soak() {
+	p.annotate(api.AnnotationSoak, "1s")
+	p.awaitController()
+}
+
+func (p *pool) awaitController() {
+	p.t.Helper()
+	p.waitUntil("the controller to see the pool", func() bool {
+		output, _ := p.plugin("status") // it exits 1 for a pool that is halted
+		return !strings.Contains(output, "Pending")
+	})
+}
+
+// plugin runs a command of the plugin's on the pool.
+func (p *pool) plugin(command string, flags ...string) (string, error) {
+	output, err := exec.Command(labtest.Program(p.t, "kubectl-kubelet"), append([]string{command, p.name}, flags...)...).CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%s: %w: %s", command, err, output)
+	}
+	return string(output), err
+}
+
+// expectPlugin checks that a command succeeds, and prints all the phrases.
+func (p *pool) expectPlugin(command string, phrases ...string) {
+	p.t.Helper()
+	words := strings.Fields(command)
+	output, err := p.plugin(words[0], words[1:]...)
+	p.must(errors.Join(err, labtest.Says(output, phrases...)))
+}
+
 // configure sets the pool's one config, and waits until the controller has seen it.
-func (p *pool) configure(kubeletConfig string) {
-	p.changeTarget(func() {
-		p.apply(fmt.Sprintf(`
+func (p *pool) configure(kubeletConfig string, acceptedRisks ...string) {
+	p.changeTarget(func() { p.write(kubeletConfig, acceptedRisks...) })
+}
+
+// write sets the pool's one config, and returns what kubectl says.
+func (p *pool) write(kubeletConfig string, acceptedRisks ...string) string {
+	return p.apply(fmt.Sprintf(`
 apiVersion: machineconfiguration.openshift.io/v1
 kind: KubeletConfig
-metadata: {name: %[1]s}
+metadata:
+  name: %[1]s
+  annotations: {%[4]s: %[5]q}
 spec:
   machineConfigPoolSelector:
     matchLabels: {%[2]s: %[1]s}
-  kubeletConfig: %[3]s`, p.name, poolLabel, kubeletConfig))
-	})
+  kubeletConfig: %[3]s`, p.name, poolLabel, kubeletConfig, api.AnnotationAcceptRisk, strings.Join(acceptedRisks, ",")))
 }
 
 func (p *pool) unconfigure() {

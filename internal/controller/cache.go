@@ -15,8 +15,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
-	"github.com/kubelet-agent/kubelet-agent/internal/controller/rollout"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/webhook"
+	"github.com/kubelet-agent/kubelet-agent/internal/rollout"
 )
 
 // nodesPerPage bounds the untrimmed Nodes in memory to about 10 MB.
@@ -25,7 +25,12 @@ const nodesPerPage = 250
 // cacheOptions keep in memory only what is read: no other namespace, and a small part of each Node.
 func cacheOptions() cache.Options {
 	byObject := webhook.CachedObjects()
-	byObject[&corev1.Node{}] = cache.ByObject{Transform: rollout.TrimNode}
+	byObject[&corev1.Node{}] = cache.ByObject{Transform: func(object any) (any, error) {
+		if node, ok := object.(*corev1.Node); ok {
+			return rollout.TrimNode(node), nil
+		}
+		return object, nil
+	}}
 	return cache.Options{
 		DefaultNamespaces: map[string]cache.Config{api.Namespace: {}},
 		DefaultTransform:  cache.TransformStripManagedFields(),
@@ -69,11 +74,7 @@ func trimEachPage(lw toolscache.ListerWatcherWithContext) *toolscache.ListWatch 
 				return list, err
 			}
 			for i := range page.Items {
-				trimmed, err := rollout.TrimNode(&page.Items[i])
-				if err != nil {
-					return nil, err
-				}
-				page.Items[i] = *trimmed.(*corev1.Node)
+				page.Items[i] = *rollout.TrimNode(&page.Items[i])
 			}
 			return page, nil
 		},

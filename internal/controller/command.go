@@ -4,7 +4,7 @@
 //
 // Only the leader writes. Every replica keeps its caches warm and serves the
 // webhooks. This package and those below it are the only ones that may import
-// controller-runtime and OpenShift's types.
+// controller-runtime.
 package controller
 
 import (
@@ -23,13 +23,14 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
+	"github.com/kubelet-agent/kubelet-agent/internal/probe"
 	"github.com/kubelet-agent/kubelet-agent/internal/version"
 )
 
 type options struct {
 	kubeconfig                                    string
 	metricsAddress, healthAddress, webhookAddress string
-	logLevel                                      string
+	logLevel, probeImage                          string
 }
 
 // Command returns the program's root command.
@@ -47,7 +48,8 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.healthAddress, "health-address", ":8081", "address that serves /healthz and /readyz")
 	flags.StringVar(&o.webhookAddress, "webhook-address", ":9443", "address that serves the admission webhooks")
 	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
-	cmd.AddCommand(cli.VersionCommand())
+	flags.StringVar(&o.probeImage, "probe-image", "", "image of the canaries' probe pods (default the controller's own)")
+	cmd.AddCommand(cli.VersionCommand(), probe.Command())
 	return cmd
 }
 

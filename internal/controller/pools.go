@@ -14,8 +14,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
-	"github.com/kubelet-agent/kubelet-agent/internal/controller/rollout"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/rollout"
 )
 
 // pools reconciles one pool at a time: it renders the pool, stores the revision
@@ -35,7 +35,9 @@ type pools struct {
 
 type rendered struct {
 	pool.Rendering
-	sources []corev1.ObjectReference
+	described    rollout.Rendered
+	sources      []corev1.ObjectReference
+	uninstalling bool
 }
 
 func (p *pools) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -48,15 +50,15 @@ func (p *pools) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, p.absent(ctx, request.Name)
 	}
 
-	input := rollout.Pool{Object: object, Inputs: snapshot.Inputs, BesideMCO: p.besideMCO}
+	input := rollout.Pool{
+		Object: object, Rendered: rendering.described, Sources: rendering.sources,
+		Inputs: snapshot.Inputs, BesideMCO: p.besideMCO, Uninstalling: rendering.uninstalling,
+	}
 	input.Nodes, input.Contested = p.members.of(request.Name)
-	if err := rendering.Err(); err != nil {
-		input.RenderError = bounded(err.Error())
-	} else {
+	if input.RenderError = bounded(input.RenderError); input.Target != "" {
 		if err := storeRevision(ctx, p.client, rendering.Rendering); err != nil {
 			return reconcile.Result{}, err
 		}
-		input.Target, input.Sources = rendering.Name, rendering.sources
 	}
 	next, err := p.roller.Sync(ctx, input)
 	if err != nil {
@@ -81,12 +83,13 @@ func (p *pools) render(ctx context.Context, name string) (*catalog.Snapshot, ren
 
 	err = p.client.Get(ctx, client.ObjectKey{Namespace: api.Namespace, Name: pool.UninstallConfigMap}, &corev1.ConfigMap{})
 	if !apierrors.IsNotFound(err) {
-		return snapshot, rendered{Rendering: pool.Cluster{}.Render(name)}, err // no config, hence the empty revision
+		empty := pool.Cluster{}.Render(name)
+		return snapshot, rendered{Rendering: empty, described: rollout.Describe(snapshot.Cluster, empty), uninstalling: true}, err
 	}
 	rendering, known := p.renderings[name]
 	if !known {
 		rendering.Rendering = snapshot.Render(name)
-		rendering.sources = sources(snapshot.Cluster, rendering.Rendering)
+		rendering.described, rendering.sources = rollout.Describe(snapshot.Cluster, rendering.Rendering), sources(snapshot.Cluster, rendering.Rendering)
 		p.renderings[name] = rendering
 	}
 	return snapshot, rendering, nil

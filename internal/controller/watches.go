@@ -23,9 +23,9 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
-	"github.com/kubelet-agent/kubelet-agent/internal/controller/rollout"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+	"github.com/kubelet-agent/kubelet-agent/internal/rollout"
 )
 
 // concurrentPools keeps one large pool from holding up the others.
@@ -48,12 +48,12 @@ var inputChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 }}
 
 // setUpPools says what wakes which pool.
-func setUpPools(mgr manager.Manager, configs *catalog.Catalog, besideMCO bool) error {
+func setUpPools(mgr manager.Manager, configs *catalog.Catalog, besideMCO bool, probeImage string) error {
 	p := &pools{client: mgr.GetClient(), catalog: configs, members: newMembers(), besideMCO: besideMCO}
 
 	var started atomic.Pointer[queue]
 	var err error
-	p.roller, err = rollout.New(mgr, func(name string) {
+	p.roller, err = setUpRoller(mgr, probeImage, func(name string) {
 		if q := started.Load(); q != nil { // before then, every pool is yet to be synced
 			(*q).Add(requestFor(name))
 		}

@@ -7,6 +7,8 @@ const (
 	Agent = "kubelet-agent"
 	// Controller names the program, and its Deployment, service account and Lease.
 	Controller = "kubelet-agent-controller"
+	// ProbeNamespace holds the canaries' probe pods, and nothing else.
+	ProbeNamespace = "kubelet-agent-probe"
 	// Webhooks names both webhook configurations.
 	Webhooks = "kubelet-agent"
 	// WebhookService names the Service, and the Secret with its certificate.

@@ -27,6 +27,8 @@ type View struct {
 	// Ready is false also while Blocked: the agent knows long before the Node
 	// lifecycle controller that kubelet is down.
 	Ready bool
+	// ReadyChanged is the last transition of the Node's condition Ready.
+	ReadyChanged time.Time
 	// Blocked is why kubelet is down, if the agent says that it is.
 	Blocked api.Code
 	// Pressure lists the pressure conditions that are True.
@@ -60,6 +62,9 @@ func Read(node *corev1.Node) View {
 		MCODone:    a[mco.AnnotationState] == mco.StateDone && a[mco.AnnotationCurrentConfig] == a[mco.AnnotationDesiredConfig],
 	}
 	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			v.ReadyChanged = c.LastTransitionTime.UTC()
+		}
 		if c.Status != corev1.ConditionTrue {
 			continue
 		}

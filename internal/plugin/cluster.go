@@ -52,7 +52,7 @@ func (c *cluster) connect() (*clients, error) {
 	if config.Host == clientcmd.ClusterDefaults.Server && *c.flags.APIServer == "" && len(c.contexts()) == 0 {
 		return nil, errors.New("no cluster is configured: set KUBECONFIG or --kubeconfig; validate and render need none")
 	}
-	config.QPS = -1 // requests are made one at a time
+	config.QPS = -1 // few requests are made at a time
 	core, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", config.Host, err)
@@ -62,6 +62,19 @@ func (c *cluster) connect() (*clients, error) {
 		return nil, fmt.Errorf("connecting to %s: %w", config.Host, err)
 	}
 	return &clients{core: core, dynamic: untyped}, nil
+}
+
+// connectToPool also checks that the pool exists.
+func (c *cluster) connectToPool(ctx context.Context, pool string) (*clients, error) {
+	clients, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	pools, err := poolNames(ctx, clients, nil)
+	if err != nil {
+		return nil, err
+	}
+	return clients, requirePool(pool, pools)
 }
 
 func (c *cluster) contexts() []string {
@@ -78,6 +91,17 @@ func (c *clients) record(ctx context.Context, pool string) (*record.Record, erro
 		return nil, fmt.Errorf("reading the rollout of pool %s: %w", pool, err)
 	}
 	return record.Read(cm)
+}
+
+// pin returns nil for a pool that no undo has pinned.
+func (c *clients) pin(ctx context.Context, pool string) (*record.Pin, error) {
+	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, record.PinName(pool), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the pin of pool %s: %w", pool, err)
+	}
+	return record.ReadPin(cm)
 }
 
 // revision returns the empty revision for no name.

@@ -37,20 +37,25 @@ func newNode(o *corev1.Node) node {
 	}
 }
 
-// nodes lists the Nodes by name, a page at a time, and keeps little of each.
-func (c *clients) nodes(ctx context.Context) ([]node, error) {
-	var nodes []node
+// nodes lists the Nodes by name, and keeps little of each.
+func (c *clients) nodes(ctx context.Context) (nodes []node, err error) {
+	err = c.eachNode(ctx, func(o *corev1.Node) { nodes = append(nodes, newNode(o)) })
+	return nodes, err
+}
+
+// eachNode reads the Nodes a page at a time.
+func (c *clients) eachNode(ctx context.Context, visit func(*corev1.Node)) error {
 	list := pager.New(func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 		return c.core.CoreV1().Nodes().List(ctx, o)
 	})
 	err := list.EachListItem(ctx, metav1.ListOptions{}, func(o runtime.Object) error {
-		nodes = append(nodes, newNode(o.(*corev1.Node)))
+		visit(o.(*corev1.Node))
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("listing the nodes: %w", err)
+		return fmt.Errorf("listing the nodes: %w", err)
 	}
-	return nodes, nil
+	return nil
 }
 
 func (c *clients) node(ctx context.Context, name string) (node, error) {

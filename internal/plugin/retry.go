@@ -21,6 +21,8 @@ type retried struct {
 	Retried bool   `json:"retried"`
 	Target  string `json:"target"`
 	Attempt int64  `json:"attempt"`
+	// Unpinned says that an undo has been ended. Target and Attempt are not known then.
+	Unpinned bool `json:"unpinned,omitempty"`
 }
 
 func retryCommand(c *cluster) *cobra.Command {
@@ -30,6 +32,7 @@ func retryCommand(c *cluster) *cobra.Command {
 		Long: `Let a halted pool try the same revision again, after you have fixed what made a
 node refuse it or roll it back. A corrected config needs no retry.
 
+After an undo, this ends the pin, and the pool follows its configs again.
 A pool in which nothing has gone wrong is left as it is.`,
 		Example: `  kubectl kubelet retry worker
   kubectl kubelet status worker --watch`,
@@ -38,22 +41,14 @@ A pool in which nothing has gone wrong is left as it is.`,
 	}
 	output := cli.AddOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		clients, err := c.connect()
+		clients, err := c.connectToPool(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
-		pools, err := poolNames(cmd.Context(), clients, nil)
-		if err != nil {
-			return err
-		}
-		if err := requirePool(args[0], pools); err != nil {
-			return err
-		}
-		var result retried
-		err = retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+		result, err := clients.unpin(cmd.Context(), args[0])
+		if err == nil && !result.Unpinned {
 			result, err = clients.retry(cmd.Context(), args[0])
-			return err
-		})
+		}
 		if err != nil {
 			return fmt.Errorf("retrying pool %s: %w", args[0], err)
 		}
@@ -62,7 +57,26 @@ A pool in which nothing has gone wrong is left as it is.`,
 	return cmd
 }
 
-func (c *clients) retry(ctx context.Context, pool string) (retried, error) {
+// unpin ends an undo. The controller then begins a new attempt at what the configs render.
+func (c *clients) unpin(ctx context.Context, pool string) (retried, error) {
+	err := c.core.CoreV1().ConfigMaps(api.Namespace).Delete(ctx, record.PinName(pool), metav1.DeleteOptions{})
+	if apierrors.IsForbidden(err) { // a plain retry needs rights only to the record
+		if rec, _ := c.record(ctx, pool); rec != nil && rec.Status.Pinned == "" {
+			return retried{}, nil
+		}
+	}
+	return retried{Pool: pool, Retried: true, Unpinned: err == nil}, ignoreNotFound(err)
+}
+
+func (c *clients) retry(ctx context.Context, pool string) (result retried, err error) {
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
+		result, err = c.raiseAttempt(ctx, pool)
+		return err
+	})
+	return result, err
+}
+
+func (c *clients) raiseAttempt(ctx context.Context, pool string) (retried, error) {
 	configMaps := c.core.CoreV1().ConfigMaps(api.Namespace)
 	cm, err := configMaps.Get(ctx, record.Name(pool), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -89,7 +103,9 @@ func (c *clients) retry(ctx context.Context, pool string) (retried, error) {
 
 // retryHelps is false for a healthy rollout, whose soak a new attempt would only begin again.
 func retryHelps(rec *record.Record) bool {
-	stuck := func(n record.Note) bool { return n.Code == record.CodePodsUnwell || n.Code == record.CodeSlow }
+	stuck := func(n record.Note) bool {
+		return n.Code == record.CodePodsUnwell || n.Code == record.CodeSlow || n.Code == record.CodeWentDown
+	}
 	s := rec.Status
 	mayBeUnsaid := s.MoreNotes > 0 && len(rec.Slots) > 0 && s.Phase != record.PhaseSoaking
 	return rec.Halt != nil || s.Counts.Degraded > 0 || len(rec.PassedOver) > 0 || slices.ContainsFunc(s.Notes, stuck) || mayBeUnsaid
@@ -100,6 +116,10 @@ func (r retried) print(p printer) {
 		p.linef(plain, "pool %s: nothing has failed, so there is nothing to retry", r.Pool)
 		return
 	}
-	p.linef(plain, "pool %s: trying %s again, as attempt %d", r.Pool, r.Target, r.Attempt)
+	if r.Unpinned {
+		p.linef(plain, "pool %s: the undo has ended, and the pool follows its configs again", r.Pool)
+	} else {
+		p.linef(plain, "pool %s: trying %s again, as attempt %d", r.Pool, r.Target, r.Attempt)
+	}
 	p.linef(plain, "Follow it with: kubectl kubelet status %s --watch", r.Pool)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
@@ -32,6 +33,7 @@ type poolStatus struct {
 	Message   string        `json:"message,omitempty"`
 	Target    string        `json:"target,omitempty"`
 	Attempt   int64         `json:"attempt,omitempty"`
+	Pinned    string        `json:"pinned,omitempty"`
 	SoakEnds  time.Time     `json:"soakEnds,omitzero"`
 	Counts    record.Counts `json:"counts"`
 	Notes     []record.Note `json:"notes,omitempty"`
@@ -58,8 +60,9 @@ func statusCommand(c *cluster) *cobra.Command {
 A pool is Pending until the controller has seen the latest change to any config
 or pool, so the end of an earlier rollout is never taken for that of a new one.
 
-The exit status is 1 if a pool is Halted or Invalid. With --watch it is 0 only if
-every pool ends Updated: Paused, Incomplete and a timeout give 1 too.`,
+The exit status is 1 if a pool is Halted or Invalid, or is Updated with a node that
+has been NotReady since. With --watch it is 0 only if every pool ends Updated:
+Paused, Incomplete and a timeout give 1 too.`,
 		Example: `  # All pools and nodes
   kubectl kubelet status
 
@@ -70,10 +73,10 @@ every pool ends Updated: Paused, Incomplete and a timeout give 1 too.`,
 		ValidArgsFunction: c.complete(poolNames),
 	}
 	output := cli.AddOutputFlag(cmd)
-	watch := cmd.Flags().BoolP("watch", "w", false, "follow the rollout until it ends")
+	watching := cmd.Flags().BoolP("watch", "w", false, "follow the rollout until it ends")
 	timeout := cmd.Flags().Duration("timeout", 0, "with --watch, give up after this long; 0 means never")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *timeout < 0 || *timeout > 0 && !*watch {
+		if *timeout < 0 || *timeout > 0 && !*watching {
 			return cli.Usagef("--timeout takes a positive duration, and goes with --watch")
 		}
 		clients, err := c.connect()
@@ -81,8 +84,8 @@ every pool ends Updated: Paused, Incomplete and a timeout give 1 too.`,
 			return err
 		}
 		s := survey{clients: clients, only: strings.Join(args, "")}
-		if *watch {
-			return s.watch(cmd, output, *timeout)
+		if *watching {
+			return watch(cmd, output, *timeout, func(ctx context.Context) (fleet, error) { return s.take(ctx, allEnded) })
 		}
 		result, err := s.take(cmd.Context(), func([]poolStatus) bool { return true })
 		if err != nil {
@@ -118,7 +121,15 @@ func (s survey) take(ctx context.Context, withNodes func([]poolStatus) bool) (f 
 		if err != nil {
 			return fleet{}, err
 		}
-		f.Pools = append(f.Pools, newPoolStatus(name, rec, digest))
+		pin, err := s.pin(ctx, name)
+		if err != nil {
+			return fleet{}, err
+		}
+		status := newPoolStatus(name, rec, digest)
+		if status.Phase != phasePending && status.Pinned != ptr.Deref(pin, record.Pin{}).Revision {
+			status.markPending("the undo, or its end")
+		}
+		f.Pools = append(f.Pools, status)
 	}
 	if !withNodes(f.Pools) {
 		return f, nil
@@ -141,7 +152,7 @@ func newPoolStatus(name string, rec *record.Record, digest string) poolStatus {
 		return poolStatus{Name: name, Phase: phasePending, Message: "waiting for the controller to see this pool; if this lasts, " + controllerHint}
 	}
 	s := poolStatus{
-		Name: name, Phase: rec.Status.Phase, Message: rec.Status.Message, Target: rec.Target, Attempt: rec.Attempt,
+		Name: name, Phase: rec.Status.Phase, Message: rec.Status.Message, Target: rec.Target, Attempt: rec.Attempt, Pinned: rec.Status.Pinned,
 		SoakEnds: rec.Status.SoakEnds, Counts: rec.Status.Counts, Notes: rec.Status.Notes, MoreNotes: rec.Status.MoreNotes,
 	}
 	if rec.Status.Inputs != digest {
@@ -157,17 +168,18 @@ func (s *poolStatus) markPending(what string) {
 }
 
 func (s poolStatus) failed() bool {
-	return s.Phase == record.PhaseHalted || s.Phase == record.PhaseInvalid
+	wentDown := slices.ContainsFunc(s.Notes, func(n record.Note) bool { return n.Code == record.CodeWentDown })
+	return s.Phase == record.PhaseHalted || s.Phase == record.PhaseInvalid || s.updated() && wentDown
 }
 
 func (s poolStatus) updated() bool { return s.Phase == record.PhaseUpdated }
 
 func (s poolStatus) colour() colour {
 	switch {
-	case s.updated():
-		return green
 	case s.failed():
 		return red
+	case s.updated():
+		return green
 	}
 	return yellow
 }
@@ -244,7 +256,7 @@ func (f fleet) notes() (rows []row) {
 		rows = append(rows, newRow(c, fmt.Sprintf(format, args...)))
 	}
 	for _, s := range f.Pools {
-		if !s.updated() {
+		if !s.updated() || s.failed() || s.Pinned != "" {
 			note(s.colour(), "%s: %s", s.Name, s.Message)
 		}
 		for _, n := range s.Notes {

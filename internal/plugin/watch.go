@@ -33,7 +33,11 @@ func allEnded(pools []poolStatus) bool {
 	return !slices.ContainsFunc(pools, func(s poolStatus) bool { return !s.Phase.Ended() })
 }
 
-func (s survey) watch(cmd *cobra.Command, output *cli.Output, timeout time.Duration) error {
+// finalError ends a watch at once.
+type finalError struct{ error }
+
+// watch shows what look finds until every pool's rollout has ended.
+func watch(cmd *cobra.Command, output *cli.Output, timeout time.Duration, look func(context.Context) (fleet, error)) error {
 	ctx := cmd.Context()
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -45,12 +49,12 @@ func (s survey) watch(cmd *cobra.Command, output *cli.Output, timeout time.Durat
 		out = cmd.ErrOrStderr()
 	}
 	line := &progress{printer: newPrinter(out), said: map[string]string{}}
-	result, err := follow(ctx, func(ctx context.Context) (fleet, error) { return s.take(ctx, allEnded) }, line)
+	result, err := follow(ctx, look, line)
 	line.end()
 	if err != nil {
 		return err
 	}
-	return show(cmd, output, result, !slices.ContainsFunc(result.Pools, func(s poolStatus) bool { return !s.updated() }))
+	return show(cmd, output, result, !slices.ContainsFunc(result.Pools, func(s poolStatus) bool { return !s.updated() || s.failed() }))
 }
 
 // follow polls until every pool's rollout has ended. Once a poll has succeeded,
@@ -72,7 +76,7 @@ func follow(ctx context.Context, look func(context.Context) (fleet, error), line
 		case last != nil && isTransient(err):
 			away = time.Now()
 			line.trouble(err)
-		case time.Since(away) > warmUp:
+		case errors.As(err, new(finalError)), time.Since(away) > warmUp:
 			return f, err
 		}
 		if !wake.Sleep(ctx, pollInterval) {

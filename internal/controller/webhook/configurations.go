@@ -21,7 +21,7 @@ func validating(ca []byte, besideMCO bool) []registration.ValidatingWebhook {
 	if besideMCO {
 		theirs = rule(mcfgv1.GroupName, "kubeletconfigs")
 	}
-	return []registration.ValidatingWebhook{{
+	validate := registration.ValidatingWebhook{
 		Name:                    "validate." + api.Group,
 		ClientConfig:            clientConfig(validatePath, ca),
 		Rules:                   []registration.RuleWithOperations{rule(api.Group, "livekubeletconfigs"), theirs},
@@ -32,7 +32,19 @@ func validating(ca []byte, besideMCO bool) []registration.ValidatingWebhook {
 		SideEffects:             new(registration.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(callTimeout / time.Second)),
 		AdmissionReviewVersions: []string{"v1"},
-	}}
+	}
+
+	deletion := validate
+	deletion.Name, deletion.ClientConfig = "delete."+api.Group, clientConfig(deletePath, ca)
+	deletion.SideEffects = new(registration.SideEffectClassNoneOnDryRun)
+	deletion.Rules = []registration.RuleWithOperations{rule(api.Group, "livekubeletconfigs")}
+	if !besideMCO {
+		deletion.Rules = append(deletion.Rules, rule(mcfgv1.GroupName, "kubeletconfigs"))
+	}
+	for i := range deletion.Rules {
+		deletion.Rules[i].Operations = []registration.OperationType{registration.Delete}
+	}
+	return []registration.ValidatingWebhook{validate, deletion}
 }
 
 // mutating is like validating, but touches nothing that the Machine Config Operator owns.

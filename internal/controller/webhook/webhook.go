@@ -2,8 +2,9 @@
 // the API server needs in order to call it: a certificate, and the two webhook
 // configurations.
 //
-// Every replica serves; only the leader writes. The webhooks fail open, so
-// nothing may rely on them: the controller and the agent check everything again.
+// Every replica serves, and notes who deletes a config; only the leader writes the rest.
+// The webhooks fail open, so nothing may rely on them: the controller and the agent
+// check everything again.
 package webhook
 
 import (
@@ -34,6 +35,7 @@ const (
 
 	validatePath = "/validate"
 	mutatePath   = "/mutate"
+	deletePath   = "/delete"
 )
 
 const (
@@ -72,6 +74,7 @@ func Setup(ctx context.Context, mgr manager.Manager, besideMCO bool) (*Server, e
 	mux := http.NewServeMux()
 	mux.Handle("POST "+validatePath, &admission.Webhook{Handler: v})
 	mux.Handle("POST "+mutatePath, &admission.Webhook{Handler: admission.HandlerFunc(stamp)})
+	mux.Handle("POST "+deletePath, &admission.Webhook{Handler: &deletionNoter{reader: mgr.GetAPIReader(), writer: mgr.GetClient()}})
 	s := &Server{handler: mux, certified: make(chan struct{})}
 
 	secrets, err := mgr.GetCache().GetInformer(ctx, &corev1.Secret{})

@@ -64,7 +64,7 @@ func TestReferenceListsEveryNameAndNoOther(t *testing.T) {
 		"Codes":                          {"\\[`(\\w+)`\\]", names(`Code += "(\w+)"`, api)},
 		"Problem codes":                  {"(?m)^\\| `(\\w+)` \\|", names(`Code += "(\w+)"`, read(t, "internal/kubeletconfig/*.go"))},
 		"Metrics": {"(?m)^\\| `kubelet_agent_(\\w+)` \\|",
-			names(`(?:"kubelet_agent_|gauge\(")(\w+)"`, read(t, "agent/internal/daemon/*.go", "internal/controller/*.go", "internal/controller/*/*.go"))},
+			names(`(?:"kubelet_agent_|gauge\(")(\w+)"`, read(t, "agent/internal/daemon/*.go", "internal/controller/*.go", "internal/rollout/*.go"))},
 	} {
 		if diff := cmp.Diff(names(c.onPage, section(t, title)), c.inCode); diff != "" || len(c.inCode) == 0 {
 			t.Errorf("%s (-page +code):\n%s", title, diff)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,7 +35,7 @@ func (p *planner) holder(name string) *Node {
 	return nil
 }
 
-// judgeCanary runs the soak, which ends in a proof or a halt.
+// judgeCanary runs the soak and the checks, which end in a proof or a halt.
 func (p *planner) judgeCanary() {
 	n, c := p.canary(), p.Record.Canary
 	switch {
@@ -42,7 +43,7 @@ func (p *planner) judgeCanary() {
 		return
 	case n.MCOBusy:
 		// Its drain and reboot are not the revision's doing: begin again after them.
-		c.UpdatedAt, c.HealthySince = time.Time{}, time.Time{}
+		*c = record.Canary{Node: c.Node, Attempt: c.Attempt, Previous: c.Previous}
 		return
 	case c.UpdatedAt.IsZero() && !n.atRest():
 		p.skipIfSilent(n)
@@ -52,50 +53,81 @@ func (p *planner) judgeCanary() {
 	}
 
 	p.wakeAfter(PodPoll)
-	soak := p.in.Settings.Soak
-	problem, final := p.checkCanary(n)
+	found, unwell := p.checkCanary(n)
+	if failure, failed := p.followProbe(n); failed && !found.final {
+		found, unwell = failure, true
+	}
+	p.followHeartbeat(n)
 	_, podsKnown := p.in.Pods[n.Name]
 	switch {
-	case problem != "" && (final || p.now.Sub(c.UpdatedAt) >= max(soak, minRecovery)):
-		p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: problem})
-		p.revert(n, c.Previous)
-	case problem != "":
+	case unwell && !found.final && p.now.Sub(c.UpdatedAt) < p.recovery():
 		c.HealthySince = time.Time{}
+	case unwell && !n.Ready && p.Record.Slots[n.Name].WasDown && c.HealthySince.IsZero():
+		p.passOver(n) // the revision has not cured it, and is not to blame either
+	case unwell:
+		p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
+		p.revert(n, c.Previous)
 	case podsKnown:
-		if c.HealthySince.IsZero() {
-			c.HealthySince = p.now
-		}
-		if left := soak - p.now.Sub(c.HealthySince); left > 0 {
-			p.wakeAfter(left)
-		} else if p.in.Settings.Err == nil {
-			p.prove()
-			p.Record.Canary, p.Record.PassedOver = nil, nil
-		}
+		p.soak(n)
 	}
 }
 
-// checkCanary says what is wrong with an updated canary, and whether that settles
-// the matter or may yet pass.
-func (p *planner) checkCanary(n *Node) (problem string, final bool) {
-	slot := p.Record.Slots[n.Name]
+// recovery is how long a canary gets to pass a check.
+func (p *planner) recovery() time.Duration { return max(p.in.Settings.Soak, minRecovery) }
+
+// soak proves the target once a healthy canary has nothing left to show.
+func (p *planner) soak(n *Node) {
+	r := p.Record
+	if r.Canary.HealthySince.IsZero() {
+		r.Canary.HealthySince = p.now
+	}
+	if left := p.in.Settings.Soak - p.now.Sub(r.Canary.HealthySince); left > 0 {
+		p.wakeAfter(left)
+	} else if p.awaited(n) == "" && p.in.Settings.Err == nil {
+		p.prove()
+		r.Canary, r.PassedOver, r.Baselines = nil, nil, nil
+	}
+}
+
+// fault is what is wrong with a canary.
+type fault struct {
+	// check is empty for a fault that belongs to none.
+	check    api.Check
+	evidence string
+	// final says that it settles the matter, and cannot pass.
+	final bool
+}
+
+func (f fault) String() string {
+	if f.check == "" {
+		return f.evidence
+	}
+	return fmt.Sprintf("the check %q failed: %s", f.check, f.evidence)
+}
+
+// checkCanary looks at an updated canary's Node and pods.
+func (p *planner) checkCanary(n *Node) (fault, bool) {
+	slot, c := p.Record.Slots[n.Name], p.Record.Canary
 	for _, condition := range n.Pressure {
 		if !slices.Contains(slot.Pressure, condition) {
-			return "the node has come under " + condition, true
+			return fault{evidence: "the node has come under " + condition, final: true}, true
 		}
 	}
-	soaking := !p.Record.Canary.HealthySince.IsZero()
-	pod, unhealthy := unhealthyPod(slot, p.in.Pods[n.Name])
-	switch {
+	soaking := !c.HealthySince.IsZero()
+	pod, harmed := p.harmedOnCanary(n)
+	switch was := c.Heartbeat.ReadyChanged; {
 	case n.Blocked != "":
-		return "kubelet is down (" + n.reasonOr(n.Blocked, "see the Node's condition").String() + ")", soaking
+		return fault{evidence: "kubelet is down (" + n.reasonOr(n.Blocked, "see the Node's condition").String() + ")", final: soaking}, true
 	case !n.Ready:
-		return "the node is not Ready", soaking
-	case unhealthy:
-		return pod.problem(), pod.Killed != ""
+		return fault{api.CheckHeartbeat, "the node is not Ready", soaking}, true
+	case !was.IsZero() && !was.Equal(n.ReadyChanged):
+		return fault{api.CheckHeartbeat, "the node was not Ready for a moment", soaking}, true
+	case harmed:
+		return fault{api.CheckPods, pod.problem(), pod.Killed != ""}, true
 	case !n.atRest():
-		return "the agent no longer reports the revision as in force", false
+		return fault{evidence: "the agent no longer reports the revision as in force"}, true
 	}
-	return "", false
+	return fault{}, false
 }
 
 // skipIfSilent gives up on a canary that seems to be switched off, if
@@ -103,102 +135,13 @@ func (p *planner) checkCanary(n *Node) (problem string, final bool) {
 func (p *planner) skipIfSilent(n *Node) {
 	r := p.Record
 	silent := !n.Ready && n.State != api.StateWorking && n.Current != r.Target
-	if !silent || p.now.Sub(r.Slots[n.Name].Since) < canaryPatience || len(r.PassedOver) >= maxPassedOver {
-		return
-	}
-	others := slices.DeleteFunc(slices.Clone(p.in.Nodes), func(other *Node) bool { return other == n })
-	if p.bestCanary(others) != nil {
-		r.PassedOver = append(slices.Clip(r.PassedOver), n.Name)
-		p.revert(n, r.Canary.Previous)
+	if silent && p.now.Sub(r.Slots[n.Name].Since) >= canaryPatience && p.bestCanary(without(p.in.Nodes, n)) != nil {
+		p.passOver(n)
 	}
 }
 
-// chooseCanary assigns an unproved target to one node, if none is trying it.
-func (p *planner) chooseCanary() {
+func (p *planner) passOver(n *Node) {
 	r := p.Record
-	if p.canary() != nil {
-		return
-	}
-	n := p.bestCanary(p.candidates())
-	if n == nil {
-		return
-	}
-	if old := r.Canary; old != nil && old.Node != n.Name {
-		p.revert(p.holder(old.Node), old.Previous)
-	}
-	previous := p.previous(n)
-	p.start(n)
-	r.Canary = &record.Canary{Node: n.Name, Attempt: r.Attempt, Previous: previous}
-}
-
-// candidates keeps an unproved revision off a second node: while some node has
-// it, or may have it, no other is considered.
-func (p *planner) candidates() []*Node {
-	target := p.Record.Target
-	var have, mayHave []*Node
-	for _, n := range p.in.Nodes {
-		switch {
-		case n.Current == target || n.Desired.Revision == target && !n.HasFailed():
-			have = append(have, n)
-		case slices.Contains(p.trials(n), target):
-			mayHave = append(mayHave, n)
-		}
-	}
-	switch {
-	case have != nil:
-		return have
-	case mayHave != nil:
-		return mayHave
-	}
-	return p.in.Nodes
-}
-
-// fitness ranks a node as a canary, the best first.
-type fitness int
-
-const (
-	lastCanary fitness = iota // a fix is best shown where the fault was
-	alreadyChanging
-	queued
-	available
-	cordoned
-	downWithLiveAgent
-	down
-	unfit
-)
-
-func (p *planner) bestCanary(nodes []*Node) *Node {
-	room := p.used() < p.budget
-	var best *Node
-	bestFitness := unfit
-	for _, n := range nodes {
-		if f := p.fitness(n, room); f < bestFitness {
-			best, bestFitness = n, f
-		}
-	}
-	return best
-}
-
-func (p *planner) fitness(n *Node, room bool) fitness {
-	r := p.Record
-	slot, holds := r.Slots[n.Name]
-	switch {
-	case !n.startable() || p.awaitsRevert(n) || slot.Kind == record.SlotNew || !n.Ready && slices.Contains(r.PassedOver, n.Name):
-		return unfit
-	case n.Blocked != "":
-		return downWithLiveAgent
-	case !n.Ready:
-		return down
-	case holds && p.queued(n):
-		return queued
-	case r.Canary != nil && r.Canary.Node == n.Name:
-		return lastCanary
-	case holds:
-		return alreadyChanging
-	case n.unavailable():
-		return cordoned
-	case room:
-		return available
-	}
-	return unfit
+	r.PassedOver = append(slices.Clip(r.PassedOver), n.Name)
+	p.revert(n, r.Canary.Previous)
 }

@@ -45,12 +45,17 @@ func (s *simulation) store(next *record.Record) error {
 		if revision == empty || s.proved[revision] {
 			continue
 		}
-		if !s.soaked[revision] || is(revision, podKiller) && !s.ranWithoutPods(revision) || is(revision, downer) {
+		if !s.soaked[revision] || is(revision, podKiller) && !s.ranWithoutPods(revision) || is(revision, downer) || s.provedPastAProbe(next, revision) {
 			return fmt.Errorf("%w: %s", errProof, revision)
 		}
 		s.proved[revision] = true
 	}
 	return nil
+}
+
+// provedPastAProbe reports a revision that breaks a check, and was proved with no word of a waiver.
+func (s *simulation) provedPastAProbe(r *record.Record, revision string) bool {
+	return (is(revision, logless) || is(revision, podless)) && r.Waived.Node == ""
 }
 
 func (s *simulation) ranWithoutPods(revision string) bool {

@@ -50,3 +50,36 @@ func TestOnlyPodsThatAreMeantToRunAreObserved(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestJobWhoseContainerHasEndedIsNotObservedThoughItsPhaseLags(t *testing.T) {
+	pod := corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{
+		{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}},
+	}}}
+	for policy, want := range map[corev1.RestartPolicy]int{corev1.RestartPolicyNever: 0, corev1.RestartPolicyAlways: 1} {
+		if pod.Spec.RestartPolicy = policy; len(plan.ObservePods([]corev1.Pod{pod})) != want {
+			t.Errorf("with the restart policy %s, not %d pods are observed", policy, want)
+		}
+	}
+}
+
+func TestReplacementIsTheSameOwnersPodForTheSameNode(t *testing.T) {
+	pod := func(name, kind, template, node string) corev1.Pod {
+		term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Values: []string{node}}}}
+		return corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Name: name, Labels: map[string]string{"controller-revision-hash": template},
+				OwnerReferences: []metav1.OwnerReference{{Kind: kind, UID: "owner", Controller: new(true)}},
+			},
+			Spec: corev1.PodSpec{Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
+			}}},
+		}
+	}
+	gone := plan.ObservePods([]corev1.Pod{pod("gone", "DaemonSet", "1", "n0")})[0]
+	got := plan.Replacements([]corev1.Pod{
+		pod("elsewhere", "DaemonSet", "1", "n1"), pod("newer", "DaemonSet", "2", "n0"), pod("other", "ReplicaSet", "1", "n0"), pod("heir", "DaemonSet", "1", "n0"),
+	}, "n0", []string{gone.Owner})
+	if len(got) != 1 || got[0].Name != "/heir" {
+		t.Errorf("the replacements are %+v", got)
+	}
+}

@@ -8,7 +8,7 @@
 // record first, on condition of the resource version that was read; then patch
 // each Node, on condition of the resource version that was observed.
 //
-// It imports api, nodeview, record, wake and Kubernetes' API types, and no client.
+// It imports api, names, nodeview, record, wake and Kubernetes' API types, and no client.
 package plan
 
 import (
@@ -48,6 +48,10 @@ type Input struct {
 	// Target is the revision that the pool's configs render to. It is empty if
 	// they do not, and RenderError then says why.
 	Target, RenderError string
+	// Pin is an undo in force. Its revision takes the place of Target.
+	Pin *record.Pin
+	// Accepted lists the checks that the target's authors mean it to fail.
+	Accepted []api.Check
 	// Inputs is passed on to the status.
 	Inputs   string
 	Settings Settings
@@ -56,6 +60,10 @@ type Input struct {
 	// Pods holds the pods of the nodes that [Watched] names. A node whose pods
 	// are missing is waited for.
 	Pods map[string][]Pod
+	// Probe is the result of the probe that the last plan asked for, once there is one.
+	Probe *ProbeResult
+	// Lease is that of the node that [Heartbeating] names. It is nil if it could not be read.
+	Lease *Lease
 	// DrainBlockers says, by node, what its drain is waiting for.
 	DrainBlockers map[string]string
 }
@@ -67,6 +75,8 @@ type Plan struct {
 	// Claimed lists the nodes whose slots need [Plan.Baseline] before that.
 	Claimed []string
 	Patches []Patch
+	// Probe is to be run, or to go on running. Any other is to be ended.
+	Probe *Probe
 	// Faults is how many of the status's first notes are about something
 	// broken, rather than something to wait for.
 	Faults int
@@ -90,6 +100,8 @@ type planner struct {
 	in     Input
 	now    time.Time
 	budget int
+	// noneReady says that the whole pool is down.
+	noneReady bool
 	// holders have a slot. idle lists the others in the pool's order, and
 	// keeps those that claim one in this pass.
 	holders, idle []*Node
@@ -99,6 +111,7 @@ type planner struct {
 func Next(in Input) Plan {
 	p := newPlanner(in)
 	p.noticeFailures()
+	p.noticeDownNodes()
 	p.revertStuck()
 	p.judgeCanary()
 	p.freeSlots()
@@ -123,7 +136,7 @@ func Watched(in Input) (finishing, newNodes []string) {
 	if in.Record == nil {
 		return nil, nil
 	}
-	forNewNodes := newNodeRevision(in.Pool, in.Record, in.Settings)
+	forNewNodes := newNodeRevision(in.Pool, in.Record, in.pinned().Settings)
 	assigning := forNewNodes != "" && !api.IsEmptyRevisionName(forNewNodes)
 	for _, n := range in.Nodes {
 		slot, holds := in.Record.Slots[n.Name]
@@ -137,8 +150,19 @@ func Watched(in Input) (finishing, newNodes []string) {
 	return finishing, newNodes
 }
 
+// pinned returns the input as an undo changes it: neither the configs nor a pause hold it up.
+func (in Input) pinned() Input {
+	if in.Pin != nil {
+		if in.Target != in.Pin.Revision {
+			in.Accepted = nil
+		}
+		in.Target, in.RenderError, in.Settings.Paused = in.Pin.Revision, "", false
+	}
+	return in
+}
+
 func newPlanner(in Input) *planner {
-	p := &planner{in: in, now: in.Now.UTC().Truncate(time.Millisecond)}
+	p := &planner{in: in.pinned(), now: in.Now.UTC().Truncate(time.Millisecond)}
 	p.overtaken = map[string]record.Slot{}
 	if in.Record != nil {
 		p.Record = in.Record.Clone()
@@ -147,6 +171,7 @@ func newPlanner(in Input) *planner {
 	}
 	p.partitionNodes()
 	p.adoptTarget()
+	p.carryBaselines()
 	return p
 }
 
@@ -187,6 +212,7 @@ func (p *planner) partitionNodes() {
 		r.Canary = nil
 	}
 	p.budget = p.in.Settings.budget(members)
+	p.noneReady = !slices.ContainsFunc(p.in.Nodes, func(n *Node) bool { return n.Ready && !n.Contested })
 }
 
 func (p *planner) adoptTarget() {
@@ -194,9 +220,12 @@ func (p *planner) adoptTarget() {
 	if p.in.Target == "" || p.in.Target == r.Target {
 		return
 	}
-	r.Target = p.in.Target
+	left := r.Target
 	r.Retry()
+	r.Target, r.Left, r.Waived = p.in.Target, "", record.Note{}
 	if r.IsProved(r.Target) {
+		// Whatever came after a revision that a pool goes back to may be why it does, and loses its proof.
+		r.Left, r.Proved = left, r.Proved[:slices.Index(r.Proved, r.Target)+1]
 		p.prove()
 	}
 }

@@ -329,6 +329,9 @@ func TestRecordFitsInAConfigMapAtItsWorst(t *testing.T) {
 	for i := range 32 {
 		unready = append(unready, plan.Pod{ID: fmt.Sprintf("%08d", i)})
 	}
+	for i := range 100 {
+		unready = append(unready, plan.Pod{ID: "ready", Owner: fmt.Sprintf("%08d", i), Ready: true})
+	}
 	for range 1500 {
 		m := w.join()
 		m.Name, m.Current, m.pods = fmt.Sprintf("%0253d", w.born), good, unready

@@ -1,66 +1,126 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
-// maxUnready bounds the pods that a slot lists. Those of a node with more say
-// nothing about a revision.
-const maxUnready = 32
+// idLength is enough to tell one node's pods apart.
+const idLength = 8
 
 // Pod is what a rollout knows of a pod that is meant to run on its node.
 type Pod struct {
 	// Name includes the namespace.
 	Name string
-	// ID is the start of the UID: enough to tell one node's pods apart.
+	// ID is the start of the UID.
 	ID string
+	// Owner is the same for a pod of a DaemonSet or StatefulSet and for the one that replaces
+	// it, unless the template has changed. Other pods have none.
+	Owner string
 	// Arrived is when the pod was bound to the node.
 	Arrived time.Time
 	Ready   bool
 	// Killed is kubelet's reason for evicting or rejecting the pod.
 	Killed string
-	Daemon bool
+	// Unscheduled is the scheduler's reason for not binding it.
+	Unscheduled string
+	// Exited is when one of its containers last ended and had to be restarted, and
+	// OutOfMemory says that the kernel did that.
+	Exited      time.Time
+	OutOfMemory bool
+	Daemon      bool
 }
 
-// ObservePods reads a node's pods. It leaves out those that are being deleted,
-// and those that have ended of their own accord.
+// ObservePods reads a node's pods. It leaves out the probes, those that are being
+// deleted, and those that end of their own accord.
 func ObservePods(list []corev1.Pod) []Pod {
-	const idLength = 8
 	pods := make([]Pod, 0, len(list))
 	for i := range list {
 		pod := &list[i]
-		failed := pod.Status.Phase == corev1.PodFailed
 		// Only kubelet gives a reason, and a deadline is the pod's own.
-		killed := failed && pod.Status.Reason != "" && pod.Status.Reason != "DeadlineExceeded"
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || failed && !killed {
+		killed := pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" && pod.Status.Reason != "DeadlineExceeded"
+		if pod.DeletionTimestamp != nil || pod.Namespace == names.ProbeNamespace || isEnding(pod) && !killed {
 			continue
 		}
-		p := Pod{
-			Name:    pod.Namespace + "/" + pod.Name,
-			ID:      string(pod.UID[:min(idLength, len(pod.UID))]),
-			Arrived: pod.CreationTimestamp.Time,
-			Daemon:  IsDaemonPod(pod),
-		}
-		for _, c := range pod.Status.Conditions {
-			switch {
-			case c.Type == corev1.PodReady:
-				p.Ready = c.Status == corev1.ConditionTrue && !failed
-			case c.Type == corev1.PodScheduled && c.LastTransitionTime.After(p.Arrived):
-				p.Arrived = c.LastTransitionTime.Time
-			}
-		}
+		p := observePod(pod)
 		if killed {
-			p.Killed = pod.Status.Reason
+			p.Ready, p.Killed = false, pod.Status.Reason
 		}
 		pods = append(pods, p)
 	}
 	return pods
+}
+
+// isEnding does not wait for the pod's phase, which follows its containers by seconds.
+func isEnding(pod *corev1.Pod) bool {
+	ended := func(c corev1.ContainerStatus) bool { return c.State.Terminated != nil }
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+		pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && slices.ContainsFunc(pod.Status.ContainerStatuses, ended)
+}
+
+func observePod(pod *corev1.Pod) Pod {
+	p := Pod{
+		Name:    pod.Namespace + "/" + pod.Name,
+		ID:      string(pod.UID[:min(idLength, len(pod.UID))]),
+		Owner:   ownerID(pod),
+		Arrived: pod.CreationTimestamp.Time,
+		Daemon:  IsDaemonPod(pod),
+	}
+	for _, c := range pod.Status.Conditions {
+		switch {
+		case c.Type == corev1.PodReady:
+			p.Ready = c.Status == corev1.ConditionTrue
+		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
+			p.Unscheduled = c.Message
+		case c.Type == corev1.PodScheduled && c.LastTransitionTime.After(p.Arrived):
+			p.Arrived = c.LastTransitionTime.Time
+		}
+	}
+	for _, c := range pod.Status.ContainerStatuses {
+		// The reason Unknown is what a reboot leaves.
+		if last := c.LastTerminationState.Terminated; last != nil && last.Reason != "Unknown" && last.FinishedAt.After(p.Exited) {
+			p.Exited, p.OutOfMemory = last.FinishedAt.Time, last.Reason == "OOMKilled"
+		}
+	}
+	return p
+}
+
+func ownerID(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind != "DaemonSet" && owner.Kind != "StatefulSet" {
+		return ""
+	}
+	identity := string(owner.UID) + pod.Labels[appsv1.ControllerRevisionHashLabelKey] + pod.Labels[appsv1.StatefulSetPodNameLabel]
+	sum := sha256.Sum256([]byte(identity))
+	return hex.EncodeToString(sum[:idLength/2])
+}
+
+// Replacements picks, from pods that are bound to no node, those that should take the
+// place of a node's missing pods.
+func Replacements(unbound []corev1.Pod, node string, missing []string) []Pod {
+	here := slices.DeleteFunc(slices.Clone(unbound), func(pod corev1.Pod) bool {
+		return !slices.Contains(missing, ownerID(&pod)) || IsDaemonPod(&pod) && !isMeantFor(&pod, node)
+	})
+	return ObservePods(here)
+}
+
+// isMeantFor reads the affinity by which a DaemonSet names the node of each of its pods.
+func isMeantFor(pod *corev1.Pod, node string) bool {
+	a := pod.Spec.Affinity
+	if a == nil || a.NodeAffinity == nil || a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return false
+	}
+	return slices.ContainsFunc(a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return slices.Contains(field.Values, node) })
+	})
 }
 
 // IsDaemonPod reports whether a DaemonSet controls the pod.
@@ -72,43 +132,4 @@ func IsDaemonPod(pod *corev1.Pod) bool {
 // HasWorkload reports whether any of the pods is not a DaemonSet's.
 func HasWorkload(pods []Pod) bool {
 	return slices.ContainsFunc(pods, func(p Pod) bool { return !p.Daemon && p.Killed == "" })
-}
-
-// Baseline notes in a claimed slot how the node's pods are before its change.
-func (p Plan) Baseline(node string, pods []Pod) {
-	slot := p.Record.Slots[node]
-	slot.Unready, slot.Unjudged = nil, false
-	old, overtaken := p.overtaken[node]
-	for _, pod := range pods {
-		// No revision can bring back a pod that kubelet has ended.
-		if mustRecover := overtaken && harmed(old, pod) && pod.Killed == ""; !pod.Ready && !mustRecover {
-			slot.Unready = append(slot.Unready, pod.ID)
-		}
-	}
-	if len(slot.Unready) > maxUnready {
-		slot.Unready, slot.Unjudged = nil, true
-	}
-	p.Record.Slots[node] = slot
-}
-
-// harmed reports whether a pod was Ready before the slot's change, and is not now.
-func harmed(slot record.Slot, pod Pod) bool {
-	return !pod.Ready && !slot.Unjudged && pod.Arrived.Before(slot.Since) && !slices.Contains(slot.Unready, pod.ID)
-}
-
-// unhealthyPod returns a harmed pod: one that kubelet has ended, if there is any.
-func unhealthyPod(slot record.Slot, pods []Pod) (worst Pod, found bool) {
-	for _, pod := range pods {
-		if harmed(slot, pod) && (!found || worst.Killed == "" && pod.Killed != "") {
-			worst, found = pod, true
-		}
-	}
-	return worst, found
-}
-
-func (p Pod) problem() string {
-	if p.Killed != "" {
-		return "pod " + p.Name + " was Ready, and kubelet has ended it (" + p.Killed + ")"
-	}
-	return "pod " + p.Name + " was Ready, and no longer is"
 }

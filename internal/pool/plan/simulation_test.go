@@ -185,7 +185,7 @@ func (s *simulation) fault() {
 	faults := []func(){
 		func() { s.retarget(good, draining) },
 		func() { s.retarget(good, fatal, picky, podKiller, downer) },
-		func() { s.retarget(fatal, picky, podKiller, downer) },
+		func() { s.retarget(fatal, picky, podKiller, downer, logless, podless) },
 		func() {
 			s.target, s.renderError = s.revisions[s.rand.IntN(len(s.revisions))], ""
 			s.say("revert to %s", s.target)

@@ -30,6 +30,8 @@ func (p *planner) used() int {
 func (p *planner) usesBudget(n *Node) bool {
 	slot, holds := p.Record.Slots[n.Name]
 	switch {
+	case p.in.Pin != nil && p.unavailableAnyway(n):
+		return false
 	case !holds:
 		return !n.Contested && n.unavailable()
 	case slot.Kind == record.SlotNew:
@@ -37,6 +39,13 @@ func (p *planner) usesBudget(n *Node) bool {
 	default:
 		return true
 	}
+}
+
+// unavailableAnyway reports whether a node is unavailable for another reason than a
+// change. Such a node does not hold up an undo.
+func (p *planner) unavailableAnyway(n *Node) bool {
+	slot, holds := p.Record.Slots[n.Name]
+	return n.Cordoned || n.MCOBusy || !n.Ready && (!holds || slot.WasDown)
 }
 
 // claim takes a slot for a node, in place of any that it has.
@@ -48,15 +57,19 @@ func (p *planner) claim(n *Node, want api.Attempt, kind record.SlotKind) {
 	if c := p.Record.Canary; c != nil && c.Node == n.Name {
 		p.Record.Canary = nil
 	}
+	if p.Record.Began.IsZero() {
+		p.Record.Began = p.now
+	}
 	if !slices.Contains(p.Claimed, n.Name) {
 		p.Claimed = append(p.Claimed, n.Name)
 		if holds && (!p.asked(n) || !n.atRest() || !p.Record.IsProved(n.Current)) {
 			p.overtaken[n.Name] = old
 		}
 	}
-	slot := record.Slot{Want: want, Kind: kind, Since: p.now.Truncate(time.Second), Pressure: n.Pressure, Trials: p.trials(n)}
+	slot := record.Slot{Want: want, Kind: kind, Since: p.now.Truncate(time.Second), Pressure: n.Pressure, WasDown: !n.Ready, Trials: p.trials(n)}
 	if before, ok := p.overtaken[n.Name]; ok {
-		slot.Pressure = before.Pressure
+		// An undo cannot wait for a node that may have been switched off in mid-change.
+		slot.Pressure, slot.WasDown = before.Pressure, !n.Ready && (before.WasDown || p.in.Pin != nil)
 	}
 	if want == p.Record.Want() && !p.Record.IsProved(want.Revision) {
 		slot.Trials = withLast(slot.Trials, want.Revision)
@@ -139,7 +152,7 @@ func (p *planner) stranded(n *Node) bool {
 		n.Held && !n.Updated(n.Boot) || n.Contested && n.HasFailed()
 }
 
-// freeSlots frees those of the nodes that are updated, with their pods healthy. A
+// freeSlots frees those of the nodes that are updated, and as healthy as before. A
 // failed node keeps its slot, so that the next attempt reaches it first.
 func (p *planner) freeSlots() {
 	r := p.Record
@@ -148,6 +161,7 @@ func (p *planner) freeSlots() {
 			return false
 		}
 		delete(r.Slots, n.Name)
+		r.Changed = p.now.Truncate(time.Second)
 		p.Claimed = slices.DeleteFunc(p.Claimed, func(name string) bool { return name == n.Name })
 		i, _ := slices.BinarySearchFunc(p.idle, n, Order)
 		p.idle = slices.Insert(p.idle, i, n)
@@ -164,7 +178,7 @@ func (p *planner) finished(n *Node) bool {
 		return true
 	case slot.Kind == record.SlotBack && n.Held && n.State != api.StateWorking && n.currentRevision(p.in.Pool) == slot.Want.Revision:
 		return true // it has nothing to undo, and a held agent need not say so
-	case !n.atRest():
+	case !n.atRest(), !n.Ready && !slot.WasDown:
 		return false
 	}
 	pods, known := p.in.Pods[n.Name]

@@ -16,10 +16,8 @@ func newNodeRevision(pool string, r *record.Record, s Settings) string {
 		return ""
 	case s.Paused:
 		return r.Settled // the pause may be for doubt about anything later
-	case len(r.Proved) == 0:
-		return api.EmptyRevisionName(pool)
 	default:
-		return r.Proved[len(r.Proved)-1]
+		return r.LastProved(pool)
 	}
 }
 

@@ -34,16 +34,21 @@ type tally struct {
 	record.Counts
 	// unreached counts the nodes that lack the target and cannot be given it.
 	unreached int32
-	notes     [nothingToNote][]record.Note
-	noted     int
+	// contested and down count those that lack it for being in two pools, and that it may have taken down.
+	contested, down int
+	notes           [nothingToNote][]record.Note
+	noted           int
 }
 
 // summarise fills in the record's status.
 func (p *planner) summarise() {
 	r, t := p.Record, p.tally()
-	notes := slices.Concat(t.notes[:]...)
+	notes, faults := slices.Concat(t.notes[:]...), len(t.notes[failed])+len(t.notes[broken])
+	if r.Waived.Node != "" {
+		notes, t.noted = slices.Insert(notes, faults, r.Waived), t.noted+1
+	}
 	notes = notes[:min(len(notes), maxNotes)]
-	p.Faults = min(len(notes), len(t.notes[failed])+len(t.notes[broken]))
+	p.Faults = min(len(notes), faults)
 	r.Status = record.Status{
 		Inputs:      p.in.Inputs,
 		RenderError: p.in.RenderError,
@@ -55,6 +60,10 @@ func (p *planner) summarise() {
 		r.Settled = r.Target
 	}
 	r.Status.Phase, r.Status.Message = p.phase(t)
+	if pin := p.in.Pin; pin != nil {
+		r.Status.Pinned = pin.Revision
+		r.Status.Message += "; an undo has pinned the pool, until its configs change or you run: kubectl kubelet retry " + p.in.Pool
+	}
 	if r.Status.Phase == record.PhaseSoaking && !r.Canary.HealthySince.IsZero() {
 		r.Status.SoakEnds = r.Canary.HealthySince.Add(p.in.Settings.Soak)
 	}
@@ -79,9 +88,14 @@ func (p *planner) tally() *tally {
 			t.Unavailable++
 		}
 		if n.Contested {
+			if n.currentRevision(p.in.Pool) != r.Target && !(empty && api.IsEmptyRevisionName(n.Current)) {
+				t.contested++
+			}
 			continue
 		}
-		t.Nodes++
+		if t.Nodes++; p.wentDown(n) {
+			t.down++
+		}
 		switch {
 		case u == failed:
 			t.Degraded++
@@ -113,6 +127,8 @@ func (p *planner) note(n *Node, updated bool) (api.Reason, urgency) {
 		return say(api.CodeDrainBlocked, p.in.DrainBlockers[n.Name]), broken
 	case n.State == api.StateDegraded && !n.HasFailed() && n.reachable():
 		return n.reasonOr(api.Code(api.StateDegraded), "the agent gave no reason"), broken
+	case !n.Ready && (slices.Contains(p.Record.Down, n.Name) || p.downInSlot(n)):
+		return say(record.CodeWentDown, "it has turned NotReady since its last change"), broken
 	}
 	if why, delayed := p.delay(n); delayed {
 		return why, delaying
@@ -134,6 +150,12 @@ func (p *planner) note(n *Node, updated bool) (api.Reason, urgency) {
 		return n.reasonOr(api.CodeApplying, "its agent has yet to report the revision in force in this boot"), spending
 	}
 	return api.Reason{}, nothingToNote
+}
+
+// downInSlot reports whether a node that is done with its change keeps its slot for not being Ready.
+func (p *planner) downInSlot(n *Node) bool {
+	slot, holds := p.Record.Slots[n.Name]
+	return holds && !slot.WasDown && p.asked(n) && n.atRest()
 }
 
 // delay says why a node's slot has not been freed, once that is worth saying.
@@ -160,10 +182,11 @@ func (p *planner) delay(n *Node) (api.Reason, bool) {
 	return api.Reason{Code: record.CodeSlow, Message: message}, true
 }
 
-// complete reports whether the target is proved and every node has it.
+// complete reports whether the target is proved and every node has it. A node that
+// goes down keeps a rollout from ending, but does not open one that has ended.
 func (p *planner) complete(t *tally) bool {
 	r := p.Record
-	return r.IsProved(r.Target) && t.Updated == t.Nodes && len(r.Slots) == 0
+	return r.IsProved(r.Target) && t.Updated == t.Nodes && len(r.Slots) == 0 && t.contested == 0 && (t.down == 0 || r.Settled == r.Target)
 }
 
 func (p *planner) phase(t *tally) (record.Phase, string) {
@@ -171,35 +194,49 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 	progress := fmt.Sprintf("%d of %d nodes have %s", t.Updated, t.Nodes, r.Target)
 	// Nodes without an agent are often NotReady too, and are then noted as that.
 	outOfReach := firstNote(t.notes[skipped], t.notes[spending], t.notes[broken])
+	var hurry string
+	if r.Left != "" && p.in.Pin == nil {
+		hurry = "; to go back without waiting, run: kubectl kubelet undo " + p.in.Pool
+	}
 	switch {
+	case r.Halt != nil && p.in.Pin != nil:
+		return record.PhaseHalted, fmt.Sprintf("%s; to try again, repeat the undo", r.Halt)
 	case r.Halt != nil:
 		return record.PhaseHalted, fmt.Sprintf("%s; correct the config, or run: kubectl kubelet retry %s", r.Halt, p.in.Pool)
 	case p.in.RenderError != "":
 		return record.PhaseInvalid, "frozen at the last good revision: " + p.in.RenderError
 	case s.Err != nil:
 		return record.PhaseInvalid, "no node is started: " + s.Err.Error()
-	case t.Nodes == 0:
+	case t.Nodes == 0 && t.contested == 0:
 		return record.PhaseUpdated, "the pool has no nodes"
 	case p.complete(t):
-		return record.PhaseUpdated, "all nodes have " + r.Target
+		return record.PhaseUpdated, "all nodes have " + r.Target + firstNote(t.notes[broken])
 	case s.Paused:
-		return record.PhasePaused, "spec.paused is set; " + progress
+		return record.PhasePaused, "spec.paused is set; " + progress + hurry
+	}
+	if p.Probe != nil && !p.Probe.Trial {
+		return record.PhaseCanary, "probing node " + p.Probe.Node + ", which may become the canary of " + r.Target
 	}
 	if n := p.canary(); n != nil && (p.asked(n) || p.patches(n)) {
 		return p.canaryPhase(n)
 	}
 	switch {
-	case len(r.Slots) == 0 && t.Updated+t.unreached == t.Nodes && t.unreached > 0 && (t.Updated == 0 || r.IsProved(r.Target)):
+	case len(r.Slots) == 0 && t.Updated+t.unreached == t.Nodes && (t.unreached > 0 || t.contested > 0) && (t.Updated == 0 || r.IsProved(r.Target)):
 		return record.PhaseIncomplete, progress + "; the others cannot be given it" + outOfReach
+	case len(r.Slots) == 0 && t.Updated == t.Nodes && t.down > 0:
+		return record.PhaseWaiting, progress + firstNote(t.notes[broken]) + "; undo the change, or if it is not the cause, run: kubectl kubelet retry " + p.in.Pool
 	case s.MCOUpdating:
 		return record.PhaseWaiting, "waiting for the Machine Config Operator to finish updating the pool; " + progress
 	case r.IsProved(r.Target) && (len(p.Patches) > 0 || slices.ContainsFunc(p.holders, p.asked)):
 		return record.PhaseRolling, progress + firstNote(t.notes[broken], t.notes[delaying])
 	case t.Unavailable >= t.MaxUnavailable:
-		return record.PhaseWaiting, fmt.Sprintf("waiting for budget (%d unavailable, %d allowed); %s%s",
-			t.Unavailable, t.MaxUnavailable, progress, firstNote(t.notes[:skipped]...))
+		if !r.IsProved(r.Target) {
+			progress = "no Ready node can be the canary of " + r.Target
+		}
+		return record.PhaseWaiting, fmt.Sprintf("waiting for budget (%d unavailable, %d allowed); %s%s%s",
+			t.Unavailable, t.MaxUnavailable, progress, firstNote(t.notes[:skipped]...), hurry)
 	case !r.IsProved(r.Target):
-		return record.PhaseWaiting, "waiting for a node that can be the canary of " + r.Target + firstNote(t.notes[:]...)
+		return record.PhaseWaiting, "waiting for a Ready node that can be the canary of " + r.Target + firstNote(t.notes[:]...)
 	}
 	return record.PhaseWaiting, "waiting for agents to report; " + progress + firstNote(t.notes[:]...)
 }
@@ -217,8 +254,11 @@ func (p *planner) canaryPhase(n *Node) (record.Phase, string) {
 		}
 		return record.PhaseCanary, message
 	}
-	if problem, _ := p.checkCanary(n); problem != "" {
-		return record.PhaseSoaking, "waiting for canary " + n.Name + " to recover: " + problem
+	if found, unwell := p.checkCanary(n); unwell {
+		return record.PhaseSoaking, "waiting for canary " + n.Name + " to recover: " + found.evidence
+	}
+	if since := r.Canary.HealthySince; !since.IsZero() && p.now.Sub(since) >= p.in.Settings.Soak && p.awaited(n) != "" {
+		return record.PhaseSoaking, "waiting for canary " + n.Name + " to pass " + p.awaited(n)
 	}
 	return record.PhaseSoaking, fmt.Sprintf("canary %s must stay well for %s with %s", n.Name, p.in.Settings.Soak, r.Target)
 }

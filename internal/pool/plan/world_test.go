@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,6 +21,9 @@ const (
 	podKiller = "podkiller" // pods are unready while it is in force
 	downer    = "downer"    // the node is NotReady from a few seconds on
 	draining  = "draining"  // agents ask for a drain first
+	logless   = "logless"   // logs cannot be read
+	podless   = "podless"   // no new pod starts
+	crowding  = "crowding"  // there is no room for one
 )
 
 const poolName = "worker"
@@ -34,6 +38,10 @@ type machine struct {
 	version int
 
 	off, small, drainBlocked bool
+	// noLogs and full are faults of its own, whatever its revision.
+	noLogs, full bool
+	// renewal is the period of its Lease, if that is not the usual one.
+	renewal time.Duration
 	// pods are its own, or nil for one Ready pod of a Deployment.
 	pods []plan.Pod
 	// applying is the attempt that the agent is busy with, and since is when
@@ -52,8 +60,13 @@ type world struct {
 
 	target, renderError string
 	settings            plan.Settings
+	pin                 *record.Pin
+	accepted            []api.Check
 	record              *record.Record
 	last                plan.Plan
+
+	probes        int
+	probesRefused bool
 }
 
 // newWorld returns a pool whose nodes all have the empty revision.
@@ -72,7 +85,7 @@ func newWorld(nodes int) *world {
 func (w *world) join() *machine {
 	m := &machine{Node: plan.Node{View: nodeview.View{Name: fmt.Sprintf("n%d", w.born), Created: w.now.Add(-time.Minute), Boot: "boot", Ready: true}}}
 	m.Created = m.Created.Add(time.Duration(w.born) * time.Millisecond)
-	m.BootID, m.State = "boot", api.StateDone
+	m.BootID, m.State, m.ReadyChanged = "boot", api.StateDone, m.Created
 	w.born++
 	w.machines = append(w.machines, m)
 	w.touch(m)
@@ -109,6 +122,9 @@ func (m *machine) currentPods() []plan.Pod {
 func (w *world) act(m *machine) {
 	before := *m
 	m.Ready = !m.off && m.Blocked == "" && (!is(m.Current, downer) || w.now.Sub(m.since) < 3*time.Second)
+	if m.Ready != before.Ready {
+		m.ReadyChanged = w.now
+	}
 	if !m.off && m.HasAgent() && !m.Held {
 		w.agent(m)
 	}
@@ -168,6 +184,7 @@ type view struct {
 func (w *world) view() view {
 	v := view{versions: map[string]int{}, in: plan.Input{
 		Pool: poolName, Record: w.record, Target: w.target, RenderError: w.renderError, Settings: w.settings,
+		Pin: w.pin, Accepted: w.accepted,
 		DrainBlockers: map[string]string{},
 	}}
 	for _, m := range w.machines {
@@ -191,13 +208,46 @@ func (w *world) plan(in plan.Input, next func(plan.Input) plan.Plan) plan.Plan {
 			in.Pods[name] = m.currentPods()
 		}
 	}
+	if m := w.machine(plan.Heartbeating(in)); m != nil {
+		in.Lease = &plan.Lease{Renewed: m.since.Add(w.now.Sub(m.since).Truncate(cmp.Or(m.renewal, leasePeriod)))}
+	}
 	p := next(in)
+	// A probe takes no time here, so its result is there for the same pass.
+	if p.Probe != nil {
+		in.Probe = new(w.probe(*p.Probe))
+		if p = next(in); p.Probe != nil && *p.Probe != in.Probe.Probe {
+			p.After = time.Second // the next probe's result would wake the pool
+		}
+	}
 	for _, name := range p.Claimed {
 		if m := w.machine(name); m != nil {
 			p.Baseline(name, m.currentPods())
 		}
 	}
 	return p
+}
+
+// leasePeriod lets two renewals fit in the simulation's soak.
+const leasePeriod = 5 * time.Second
+
+func (w *world) probe(probe plan.Probe) plan.ProbeResult {
+	w.probes++
+	r := plan.ProbeResult{Probe: probe, Outcome: plan.Failed, Check: api.CheckNewPod, Allocatable: map[string]int64{"pods": 100}}
+	switch m := w.machine(probe.Node); {
+	case w.probesRefused:
+		r.Outcome, r.Evidence = plan.NotRun, "a policy denies it"
+	case m == nil || m.off || is(m.Current, podless):
+		r.Evidence = "no sandbox"
+	case m.full || is(m.Current, crowding):
+		if r.Outcome, r.Lacking, r.Evidence = plan.NoRoom, "pods", "OutOfpods"; !m.full {
+			r.Allocatable["pods"] = 2
+		}
+	case probe.Logs && (m.noLogs || is(m.Current, logless)):
+		r.Check, r.Evidence = api.CheckLogs, "connection refused"
+	default:
+		r.Outcome, r.Check = plan.Passed, ""
+	}
+	return r
 }
 
 func (w *world) patch(m *machine, want api.Attempt) {

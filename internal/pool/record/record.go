@@ -3,6 +3,8 @@
 // it to show that progress and edits it to retry. Every write is conditional on
 // the ConfigMap's resource version.
 //
+// The fields that the first release lacks are optional, and it passes over them.
+//
 // It imports only package api and Kubernetes' API types.
 package record
 
@@ -26,6 +28,18 @@ type Record struct {
 	Proved []string `json:"proved,omitempty"`
 	// Settled is the last revision that every node of the pool had.
 	Settled string `json:"settled,omitempty"`
+	// Left is the revision that the pool has gone back from, if its last change was
+	// a revert or an undo.
+	Left string `json:"left,omitempty"`
+	// Began is when this attempt started its first node, and Changed when one last finished.
+	Began   time.Time `json:"began,omitzero"`
+	Changed time.Time `json:"changed,omitzero"`
+	// Down lists the nodes that have turned NotReady during or just after a rollout.
+	Down []string `json:"down,omitempty"`
+	// Baselines say what the candidates for the canary could do without the target.
+	Baselines []Baseline `json:"baselines,omitempty"`
+	// Waived names the checks that the target's canary is not held to.
+	Waived Note `json:"waived,omitzero"`
 	// Canary is the one node that has been given an unproved revision.
 	Canary *Canary `json:"canary,omitempty"`
 	// PassedOver lists the canaries of this attempt that never answered.
@@ -49,6 +63,29 @@ type Canary struct {
 	UpdatedAt time.Time `json:"updatedAt,omitzero"`
 	// HealthySince is the start of the soak.
 	HealthySince time.Time `json:"wellSince,omitzero"`
+	// Probed says that the probe has passed with the revision.
+	Probed    bool      `json:"probed,omitempty"`
+	Heartbeat Heartbeat `json:"heartbeat,omitzero"`
+}
+
+// Heartbeat counts the renewals of a canary's Lease while its Node stays Ready.
+type Heartbeat struct {
+	// ReadyChanged and Renewed are the last times that were seen on the Node and on the Lease.
+	ReadyChanged time.Time `json:"readyChanged,omitzero"`
+	Renewed      time.Time `json:"renewed,omitzero"`
+	Renewals     int       `json:"renewals,omitempty"`
+}
+
+// Baseline is how a node fared with the probe before it was given the target.
+type Baseline struct {
+	Node    string `json:"node"`
+	Attempt int64  `json:"attempt"`
+	// Waived lists the checks that it did not pass, and Why holds the evidence.
+	Waived []api.Check `json:"waived,omitempty"`
+	Why    string      `json:"why,omitempty"`
+	// Took is how long the probe needed, and Allocatable the room that the node had for pods.
+	Took        time.Duration    `json:"took,omitempty"`
+	Allocatable map[string]int64 `json:"allocatable,omitempty"`
 }
 
 // Slot is the right to change one node. It is stored before the Node is patched.
@@ -60,6 +97,10 @@ type Slot struct {
 	// Unready identifies the pods that were not Ready before the change. They
 	// are far fewer than those that were, which keeps the record small.
 	Unready []string `json:"unready,omitempty"`
+	// Owners identifies the DaemonSets and StatefulSets that had a Ready pod there.
+	Owners []string `json:"owners,omitempty"`
+	// WasDown says that the node was not Ready before the change.
+	WasDown bool `json:"wasDown,omitempty"`
 	// Unjudged is set in place of Unready when there were too many to list.
 	Unjudged bool `json:"unjudged,omitempty"`
 	// Pressure lists the pressure conditions that the node already had.
@@ -91,18 +132,26 @@ func (r *Record) IsProved(revision string) bool {
 }
 
 // Retry begins a new attempt at the target: it clears a halt, lets failed nodes
-// try again, and stops waiting for pods that an earlier attempt left unhealthy.
+// try again, and stops waiting for pods and nodes that an earlier attempt left unhealthy.
 func (r *Record) Retry() {
 	r.Attempt++
-	r.Halt, r.PassedOver = nil, nil
+	r.Halt, r.PassedOver, r.Began, r.Changed = nil, nil, time.Time{}, time.Time{}
 	// Whoever watches must not take the last attempt's end for this one's.
 	r.Status.Phase, r.Status.Message = PhaseWaiting, "waiting for the controller to begin the next attempt"
 	r.Status.Notes, r.Status.MoreNotes, r.Status.SoakEnds = nil, 0, time.Time{}
 }
 
+// LastProved returns the latest revision that needs no canary.
+func (r *Record) LastProved(pool string) string {
+	if len(r.Proved) == 0 {
+		return api.EmptyRevisionName(pool)
+	}
+	return r.Proved[len(r.Proved)-1]
+}
+
 // Revisions lists the revisions that the record names, which must be kept.
 func (r *Record) Revisions() []string {
-	names := append([]string{r.Target, r.Settled}, r.Proved...)
+	names := append([]string{r.Target, r.Settled, r.Left}, r.Proved...)
 	if r.Canary != nil {
 		names = append(names, r.Canary.Previous)
 	}
@@ -128,7 +177,9 @@ func (r *Record) Clone() *Record {
 
 // SameProgress reports whether two records differ in their Status at most.
 func (r *Record) SameProgress(o *Record) bool {
-	return r.Want() == o.Want() && r.Settled == o.Settled &&
+	return r.Want() == o.Want() && r.Settled == o.Settled && r.Left == o.Left && r.Waived == o.Waived &&
+		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) &&
+		slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
 		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&
 		r.Canary.equal(o.Canary) && maps.EqualFunc(r.Slots, o.Slots, Slot.equal)
@@ -139,11 +190,16 @@ func (c *Canary) equal(o *Canary) bool {
 		return c == o
 	}
 	return c.Node == o.Node && c.Attempt == o.Attempt && c.Previous == o.Previous &&
-		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince)
+		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince) && c.Probed == o.Probed &&
+		c.Heartbeat.Renewed.Equal(o.Heartbeat.Renewed) && c.Heartbeat.Renewals == o.Heartbeat.Renewals &&
+		c.Heartbeat.ReadyChanged.Equal(o.Heartbeat.ReadyChanged)
 }
+
+// equal goes by what names a baseline. Its findings never change.
+func (b Baseline) equal(o Baseline) bool { return b.Node == o.Node && b.Attempt == o.Attempt }
 
 func (s Slot) equal(o Slot) bool {
 	return s.Want == o.Want && s.Kind == o.Kind && s.Since.Equal(o.Since) &&
-		s.Unjudged == o.Unjudged && slices.Equal(s.Unready, o.Unready) &&
+		s.Unjudged == o.Unjudged && s.WasDown == o.WasDown && slices.Equal(s.Unready, o.Unready) && slices.Equal(s.Owners, o.Owners) &&
 		slices.Equal(s.Pressure, o.Pressure) && slices.Equal(s.Trials, o.Trials)
 }

@@ -19,6 +19,8 @@ type Status struct {
 	// Inputs is the digest (see [Inputs]) of the objects that the target was
 	// rendered from. While it differs from theirs, the rest is about an older change.
 	Inputs string `json:"inputs,omitempty"`
+	// Pinned is the revision of the [Pin] that was in force.
+	Pinned string `json:"pinned,omitempty"`
 	Phase  Phase  `json:"phase,omitempty"`
 	// Message is one line on what the rollout is doing, or waiting for.
 	Message string `json:"message,omitempty"`
@@ -35,7 +37,7 @@ type Status struct {
 
 // Equal reports whether two statuses say the same.
 func (s Status) Equal(o Status) bool {
-	return s.Inputs == o.Inputs && s.Phase == o.Phase && s.Message == o.Message && s.SoakEnds.Equal(o.SoakEnds) &&
+	return s.Inputs == o.Inputs && s.Pinned == o.Pinned && s.Phase == o.Phase && s.Message == o.Message && s.SoakEnds.Equal(o.SoakEnds) &&
 		s.RenderError == o.RenderError && s.Counts == o.Counts && s.MoreNotes == o.MoreNotes && slices.Equal(s.Notes, o.Notes)
 }
 
@@ -74,7 +76,7 @@ const (
 	// PhaseUpdated means that every node has the target.
 	PhaseUpdated Phase = "Updated"
 	// PhaseIncomplete means that the nodes that lack the target are all held,
-	// or have no agent.
+	// in two pools, or have no agent.
 	PhaseIncomplete Phase = "Incomplete"
 	// PhasePaused means that nodes lack the target, and spec.paused is set.
 	PhasePaused Phase = "Paused"
@@ -112,6 +114,8 @@ func (n Note) String() string { return "node " + n.Node + ": " + n.Reason.String
 const (
 	CodeCanaryUnwell api.Code = "CanaryUnwell"
 	CodePodsUnwell   api.Code = "PodsUnwell"
+	CodeCheckWaived  api.Code = "CheckWaived"
+	CodeWentDown     api.Code = "WentDown"
 	CodeSlow         api.Code = "Slow"
 	CodeNotReady     api.Code = "NotReady"
 	CodeCordoned     api.Code = "Cordoned"

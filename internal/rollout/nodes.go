@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
@@ -20,13 +19,8 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
-// TrimNode is the cache's transform for Nodes. It keeps the labels and what a
-// rollout reads, which is a small part of a real Node.
-func TrimNode(object any) (any, error) {
-	node, ok := object.(*corev1.Node)
-	if !ok {
-		return object, nil
-	}
+// TrimNode keeps the labels and what a rollout reads, which is a small part of a real Node.
+func TrimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:              node.Name,
@@ -45,12 +39,12 @@ func TrimNode(object any) (any, error) {
 		}
 	}
 	for _, c := range node.Status.Conditions {
-		if c.Status == corev1.ConditionTrue {
+		if c.Status == corev1.ConditionTrue || c.Type == corev1.NodeReady {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
-				corev1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+				corev1.NodeCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime})
 		}
 	}
-	return trimmed, nil
+	return trimmed
 }
 
 // NodeChanged reports whether an update of a Node matters to its pool's rollout.
@@ -61,7 +55,7 @@ func NodeChanged(before, after *corev1.Node) bool {
 // nodeSet holds a pool's nodes as the planner wants them. A sync reads only the
 // Nodes that have changed, and sorts only when the order may have.
 type nodeSet struct {
-	cached    client.Reader
+	cached    Cluster
 	api       corev1client.NodeInterface
 	besideMCO bool
 	byName    map[string]*nodeEntry
@@ -157,8 +151,7 @@ func (s *nodeSet) behind(ctx context.Context, rec *record.Record) (bool, error) 
 		if err != nil {
 			return false, fmt.Errorf("looking for node %s, which holds a slot: %w", name, err)
 		}
-		var cached corev1.Node
-		if s.cached.Get(ctx, client.ObjectKey{Name: name}, &cached) != nil || !maps.Equal(cached.Labels, live.Labels) {
+		if cached, err := s.cached.Node(ctx, name); err != nil || !maps.Equal(cached.Labels, live.Labels) {
 			return true, nil
 		}
 	}

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
@@ -25,7 +23,7 @@ type condition = mcfgv1.MachineConfigPoolCondition
 
 // statusWriter publishes a rollout in its pool's status.
 type statusWriter struct {
-	client client.Client
+	cluster Cluster
 	// last is the pool as the last write left it.
 	last    *mcfgv1.MachineConfigPool
 	written time.Time
@@ -78,8 +76,7 @@ func (w *statusWriter) publish(ctx context.Context, pool Pool, next plan.Plan) (
 	if err != nil {
 		return 0, fmt.Errorf("encoding the status of pool %s: %w", live.Name, err)
 	}
-	patched := &mcfgv1.MachineConfigPool{ObjectMeta: metav1.ObjectMeta{Name: live.Name}}
-	err = w.client.Status().Patch(ctx, patched, client.RawPatch(types.MergePatchType, data))
+	patched, err := w.cluster.PatchPoolStatus(ctx, live.Name, data)
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return afterConflict, nil
@@ -123,7 +120,9 @@ func wantedStatus(have poolStatus, pool Pool, next plan.Plan, now metav1.Time) p
 	}
 	// As in OpenShift, this is what all nodes have, and not what they are moving to.
 	if rec.Status.Phase == record.PhaseUpdated {
-		owned.Configuration = configuration{Name: rec.Target, Source: pool.Sources}
+		if owned.Configuration = (configuration{Name: rec.Target}); rec.Target == pool.Target { // and not what an undo has pinned
+			owned.Configuration.Source = pool.Sources
+		}
 	}
 	conditions := setConditions(have.Conditions, now, standardConditions(rec)...)
 	// KubeletAgentDegraded is left from a time when the Machine Config Operator was there.

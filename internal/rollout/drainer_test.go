@@ -10,10 +10,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/controller/cached"
 )
 
 const (
@@ -36,7 +35,7 @@ func withDrain(t *testing.T, nodes int, test func(*testDrain)) {
 		s.expectWrites(createRecord, patchN0)
 		s.expectEvents("CanaryStarted")
 		d := &testDrain{server: s, attempt: s.view("n0").Desired}
-		d.drainer = &drainer{cached: s.store, core: s.core, events: s.events, blockers: &blockers{
+		d.drainer = &drainer{cached: cached.Cluster{Client: s.store}, core: s.core, events: s.events, blockers: &blockers{
 			wake: func(pool string) { d.woken = append(d.woken, pool) }, byNode: map[string]blocker{},
 		}}
 		s.addPod("app", "n0", "ReplicaSet")
@@ -46,8 +45,7 @@ func withDrain(t *testing.T, nodes int, test func(*testDrain)) {
 }
 
 func (d *testDrain) tryStep() (time.Duration, error) {
-	result, err := d.drainer.Reconcile(d.t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Name: "n0"}})
-	return result.RequeueAfter, err
+	return d.drainer.Drain(d.t.Context(), "n0")
 }
 
 // step checks one step's writes, and returns when the drainer wants the next.
@@ -167,7 +165,7 @@ func TestSlotThatIsTooNewForTheCacheDoesNotSkipTheDrain(t *testing.T) {
 	withDrain(t, 2, func(d *testDrain) {
 		cache := d.frozenCache()
 		d.must(cache.Delete(t.Context(), recordConfigMap()))
-		d.drainer.cached = cache
+		d.drainer.cached = cached.Cluster{Client: cache}
 		d.fail("GET configmaps", errDown)
 		if _, err := d.tryStep(); err == nil {
 			t.Error("the failed list is not reported")
@@ -195,7 +193,7 @@ func TestOvertakenDrainLosesItsTaintAndIsNotAnswered(t *testing.T) {
 		d.fail(evictApp, errDown)
 		d.step(patchN0)
 		d.before = nil
-		d.drainer.cached = d.frozenCache() // which still shows the old attempt as desired
+		d.drainer.cached = cached.Cluster{Client: d.frozenCache()} // which still shows the old attempt as desired
 		d.annotate("n0", api.AnnotationDesiredConfig, emptyRevision)
 		d.step(patchN0)
 		d.expect("", false)

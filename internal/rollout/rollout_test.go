@@ -14,13 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/controller/cached"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
 const (
 	target       = "rendered-worker-1"
-	createRecord = "POST configmaps"
+	createRecord = "POST configmaps/rollout-worker"
 	updateRecord = "PUT configmaps/rollout-worker"
 )
 
@@ -29,18 +30,24 @@ var errDown = apierrors.NewServiceUnavailable("etcd is away")
 // leader is a controller that rolls the target out to the pool worker.
 type leader struct {
 	*Roller
-	s *server
+	s     *server
+	cache client.Client
+	// rendered accepts the checks that need a kubelet, unless a test says otherwise.
+	rendered Rendered
 }
 
-func (s *server) newLeader() *leader {
-	return &leader{s: s, Roller: &Roller{
-		cached: s.store, core: s.core, events: s.events, blockers: &blockers{}, pools: map[string]*poolState{},
-	}}
+func (s *server) newLeader() *leader { return s.newLeaderWith(s.store) }
+
+func (s *server) newLeaderWith(cache client.Client) *leader {
+	return &leader{
+		s: s, cache: cache, rendered: Rendered{Target: target, Accepted: []api.Check{api.CheckNewPod, api.CheckHeartbeat}},
+		Roller: New(Options{Cached: cached.Cluster{Client: cache}, Core: s.core, Leases: s.leases, Events: s.events, Resync: func(string) {}}),
+	}
 }
 
 // trySync syncs the pool as the leader's cache has it.
 func (l *leader) trySync() (time.Duration, error) {
-	return l.Sync(l.s.t.Context(), Pool{Object: l.s.pool(l.cached), Target: target, Nodes: l.s.nodes(l.cached)})
+	return l.Sync(l.s.t.Context(), Pool{Object: l.s.pool(l.cache), Rendered: l.rendered, Nodes: l.s.nodes(l.cache)})
 }
 
 func (l *leader) sync() time.Duration {
@@ -167,8 +174,7 @@ func TestLeaderWithAStaleRecordPatchesNothing(t *testing.T) {
 		s.fail("PATCH nodes/n0", errDown)
 		_, _ = s.newLeader().trySync()
 		s.before = nil
-		stale := s.newLeader()
-		stale.cached = s.frozenCache()
+		stale := s.newLeaderWith(s.frozenCache())
 
 		// Another leader takes the slot back, which the stale one's plan still has.
 		cm, rec := s.storedRecord(), s.record()
@@ -184,8 +190,7 @@ func TestLeaderWithAStaleRecordPatchesNothing(t *testing.T) {
 
 func TestCacheThatLacksTheLeadersOwnWritesRepeatsNone(t *testing.T) {
 	withServer(t, 2, func(s *server) {
-		l := s.newLeader()
-		l.cached = s.frozenCache()
+		l := s.newLeaderWith(s.frozenCache())
 		l.sync()
 		s.expectWrites(createRecord, "PATCH nodes/n0")
 		s.before = func(request string) error {
@@ -202,8 +207,7 @@ func TestCacheWithAnOlderRecordDoesNotUndoTheSoak(t *testing.T) {
 	withServer(t, 2, func(s *server) {
 		s.newLeader().sync()
 		s.finish("n0")
-		l := s.newLeader()
-		l.cached = s.frozenCache()
+		l := s.newLeaderWith(s.frozenCache())
 		l.syncFor(time.Minute)
 		s.expectAsked("n0", "n1")
 	})
@@ -211,8 +215,7 @@ func TestCacheWithAnOlderRecordDoesNotUndoTheSoak(t *testing.T) {
 
 func TestNodeThatWasHeldBehindTheCachesBackIsNotAsked(t *testing.T) {
 	withServer(t, 2, func(s *server) {
-		l := s.newLeader()
-		l.cached = s.frozenCache()
+		l := s.newLeaderWith(s.frozenCache())
 		s.annotate("n0", api.AnnotationHold, "")
 		l.syncFor(time.Second)
 		s.expectAsked("n1")
@@ -223,9 +226,8 @@ func TestSlotIsFreedWhenItsNodeIsDeletedButNotWhenTheCacheLacksIt(t *testing.T) 
 	withServer(t, 2, func(s *server) {
 		s.newLeader().sync()
 		s.writes = nil
-		l := s.newLeader()
-		l.cached = s.frozenCache()
-		s.must(l.cached.Delete(t.Context(), s.node("n0")))
+		l := s.newLeaderWith(s.frozenCache())
+		s.must(l.cache.Delete(t.Context(), s.node("n0")))
 		if after := l.sync(); after == 0 {
 			t.Error("the leader does not ask to try again")
 		}
@@ -299,7 +301,7 @@ func TestForgottenPoolLeavesNoRecordAndNoMetrics(t *testing.T) {
 		l.sync()
 		s.writes = nil
 		s.must(errors.Join(l.Forget(t.Context(), "worker"), l.Forget(t.Context(), "worker")))
-		s.expectWrites("DELETE configmaps/rollout-worker")
+		s.expectWrites("DELETE configmaps/rollout-worker", "DELETE configmaps/history-worker")
 		if len(l.pools) > 0 {
 			t.Errorf("the metrics still show %v", l.pools)
 		}

@@ -14,9 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/zapr"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
-	"go.uber.org/zap"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,13 +23,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
@@ -45,12 +44,13 @@ type server struct {
 	// store enforces resource versions. It stands for a cache that is up to date, too.
 	store  client.Client
 	core   corev1client.CoreV1Interface
+	leases coordinationv1client.LeasesGetter
 	events *events.FakeRecorder
 
 	mu sync.Mutex
 	// before sees each request, such as "PATCH nodes/n0", and may fail it.
 	before func(request string) error
-	// writes lists the requests that have changed something.
+	// writes lists the requests that have changed something, but for those that update a history.
 	writes []string
 	// uncached names the pods that the server's own cache does not have yet.
 	uncached []string
@@ -59,7 +59,6 @@ type server struct {
 // withServer runs a test on a fake clock, in a cluster with the pool worker and
 // that many nodes, n0 and so on, which have the empty revision.
 func withServer(t *testing.T, nodes int, test func(*server)) {
-	log.SetLogger(zapr.NewLogger(zap.NewNop()))
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{t: t, scheme: runtime.NewScheme(), events: events.NewFakeRecorder(100)}
 		s.must(errors.Join(corev1.AddToScheme(s.scheme), mcfgv1.Install(s.scheme)))
@@ -67,6 +66,8 @@ func withServer(t *testing.T, nodes int, test func(*server)) {
 		var err error
 		config := &rest.Config{QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeJSON}}
 		s.core, err = corev1client.NewForConfigAndClient(config, &http.Client{Transport: s})
+		s.must(err)
+		s.leases, err = coordinationv1client.NewForConfigAndClient(config, &http.Client{Transport: s})
 		s.must(err)
 		for i := range nodes {
 			s.must(s.store.Create(t.Context(), &corev1.Node{
@@ -111,18 +112,25 @@ func (s *server) frozenCache() client.Client {
 func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	path := strings.TrimPrefix(r.URL.Path, "/api/v1/")
+	_, path, _ := strings.Cut(r.URL.Path, "/v1/")
 	if inNamespace, ok := strings.CutPrefix(path, "namespaces/"); ok {
 		_, path, _ = strings.Cut(inNamespace, "/")
 	}
+	var body []byte
+	if r.Body != nil {
+		body, _ = io.ReadAll(r.Body) // it is in memory
+	}
 	request := r.Method + " " + path
+	if created := new(metav1.PartialObjectMetadata); request == "POST configmaps" && json.Unmarshal(body, created) == nil {
+		request += "/" + created.Name
+	}
 	var object runtime.Object
 	var err error
 	if s.before != nil {
 		err = s.before(request)
 	}
 	if err == nil {
-		object, err = s.serve(r, path)
+		object, err = s.serve(r, path, body)
 	}
 
 	reply := httptest.NewRecorder()
@@ -133,18 +141,14 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 		reply.WriteHeader(int(status.Code))
 	} else if err != nil {
 		return nil, err
-	} else if r.Method != http.MethodGet {
+	} else if r.Method == http.MethodDelete || r.Method != http.MethodGet && !strings.Contains(request, "history-") {
 		s.writes = append(s.writes, request)
 	}
 	err = json.NewEncoder(reply).Encode(object)
 	return reply.Result(), err
 }
 
-func (s *server) serve(r *http.Request, path string) (runtime.Object, error) {
-	var body []byte
-	if r.Body != nil {
-		body, _ = io.ReadAll(r.Body) // it is in memory
-	}
+func (s *server) serve(r *http.Request, path string, body []byte) (runtime.Object, error) {
 	ctx := r.Context()
 	resource, name, _ := strings.Cut(path, "/")
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -166,6 +170,8 @@ func (s *server) serve(r *http.Request, path string) (runtime.Object, error) {
 		return cm, errors.Join(json.Unmarshal(body, cm), s.store.Update(ctx, cm))
 	case "DELETE configmaps":
 		return cm, s.store.Delete(ctx, cm)
+	case "GET leases": // kubelet renews it every ten seconds
+		return &coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Truncate(10 * time.Second)))}}, nil
 	case "GET pods":
 		list, query := new(corev1.PodList), r.URL.Query()
 		err := s.store.List(ctx, list, client.MatchingFields{"spec.nodeName": strings.TrimPrefix(query.Get("fieldSelector"), "spec.nodeName=")})

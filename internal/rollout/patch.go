@@ -8,14 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
@@ -42,12 +41,12 @@ func (s *nodeSet) patch(ctx context.Context, patches []plan.Patch, disruption ap
 				stale.Store(true)
 				node, err = s.api.Get(ctx, p.Node, metav1.GetOptions{})
 			} else if err == nil {
-				log.FromContext(ctx).V(1).Info("Asked a node for a revision", "node", p.Node, "attempt", p.Want.String())
+				logr.FromContextOrDiscard(ctx).V(1).Info("Asked a node for a revision", "node", p.Node, "attempt", p.Want.String())
 			}
 			if err == nil {
 				s.read(e, node, e.view.Contested)
 			}
-			if client.IgnoreNotFound(err) != nil {
+			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("asking node %s for %s: %w", p.Node, p.Want.Revision, err)
 			}
 			return nil

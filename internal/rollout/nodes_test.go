@@ -31,6 +31,7 @@ func blockedNode() *corev1.Node {
 			Images:   make([]corev1.ContainerImage, 50),
 			Conditions: []corev1.NodeCondition{
 				{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue},
+				{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastTransitionTime: later},
 				{Type: api.ConditionKubeletStartBlocked, Status: corev1.ConditionTrue, Reason: "Masked"},
 			},
 		},
@@ -38,11 +39,7 @@ func blockedNode() *corev1.Node {
 }
 
 func TestTrimmingKeepsAllThatARolloutReads(t *testing.T) {
-	object, err := TrimNode(blockedNode())
-	if err != nil {
-		t.Fatal(err)
-	}
-	trimmed := object.(*corev1.Node)
+	trimmed := TrimNode(blockedNode())
 	if diff := cmp.Diff(plan.Observe(blockedNode(), true), plan.Observe(trimmed, true)); diff != "" {
 		t.Error(diff)
 	}
@@ -93,8 +90,8 @@ func TestMetricsShowEachNodesStateAndCause(t *testing.T) {
 	state.snapshot.Store(newSnapshot(inPhase(record.PhaseHalted).Record, []*plan.Node{plan.Observe(blockedNode(), false), {View: nodeview.View{Name: "n1"}}}))
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(collector{&Roller{
-		pools:    map[string]*poolState{"worker": state, "not-synced-yet": {}},
-		blockers: &blockers{byNode: map[string]blocker{"n1": {pool: "worker", text: "a budget"}}},
+		pools:   map[string]*poolState{"worker": state, "not-synced-yet": {}},
+		drainer: &drainer{blockers: &blockers{byNode: map[string]blocker{"n1": {pool: "worker", text: "a budget"}}}},
 	}})
 	families, err := registry.Gather()
 	if err != nil {

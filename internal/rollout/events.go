@@ -4,11 +4,11 @@ import (
 	"context"
 	"strings"
 
+	"github.com/go-logr/logr"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
@@ -36,7 +36,7 @@ func (r *Roller) announce(ctx context.Context, pool *mcfgv1.MachineConfigPool, w
 // emit writes an Event, and the same to the log.
 func emit(ctx context.Context, recorder events.EventRecorder, about runtime.Object, kind, reason, message string) {
 	const maxNote = 1024 // bytes; the API server refuses more
-	log.FromContext(ctx).Info(message, "event", reason)
+	logr.FromContextOrDiscard(ctx).Info(message, "event", reason)
 	note := strings.ToValidUTF8(message[:min(len(message), maxNote)], "")
 	recorder.Eventf(about, nil, kind, reason, "Rollout", "%s", note)
 }

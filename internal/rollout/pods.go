@@ -8,11 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 )
@@ -42,25 +44,35 @@ type podList struct {
 func (c *podCache) observe(ctx context.Context, in plan.Input) map[string][]plan.Pod {
 	finishing, newNodes := plan.Watched(in)
 	pods := map[string][]plan.Pod{}
-	if err := errors.Join(c.addFinishing(ctx, pods, finishing, in.Now), c.addNewNodes(ctx, pods, newNodes)); err != nil {
-		log.FromContext(ctx).Error(err, "Waiting for a node whose pods are unknown")
+	if err := errors.Join(c.addFinishing(ctx, pods, finishing, in), c.addNewNodes(ctx, pods, newNodes)); err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Waiting for a node whose pods are unknown")
 	}
 	return pods
 }
 
-func (c *podCache) addFinishing(ctx context.Context, pods map[string][]plan.Pod, nodes []string, now time.Time) error {
+func (c *podCache) addFinishing(ctx context.Context, pods map[string][]plan.Pod, nodes []string, in plan.Input) error {
 	recent := map[string]podList{}
 	var ask []string
 	for _, node := range nodes {
-		if last, ok := c.finishing[node]; ok && now.Sub(last.at) < plan.PodPoll/2 {
+		if last, ok := c.finishing[node]; ok && in.Now.Sub(last.at) < plan.PodPoll/2 {
 			recent[node] = last
 		} else {
 			ask = append(ask, node)
 		}
 	}
 	listed, err := c.list(ctx, ask)
-	for node := range listed {
-		recent[node] = podList{pods: listed[node], at: now}
+	unbound := sync.OnceValues(func() ([]corev1.Pod, error) { return c.listUnbound(ctx) })
+	for node, present := range listed {
+		// A pod that its node has rejected is replaced by one that the scheduler may not bind there.
+		if missing := plan.MissingOwners(in.Record.Slots[node], present); len(missing) > 0 {
+			candidates, listErr := unbound()
+			if listErr != nil {
+				err = listErr
+				continue
+			}
+			present = append(present, plan.Replacements(candidates, node, missing)...)
+		}
+		recent[node] = podList{pods: present, at: in.Now}
 	}
 	for node, list := range recent {
 		pods[node] = list.pods
@@ -122,6 +134,17 @@ func (c *podCache) list(ctx context.Context, nodes []string) (map[string][]plan.
 	}
 	err := group.Wait()
 	return pods, err
+}
+
+// listUnbound returns the pods of DaemonSets and StatefulSets that are on no node.
+func (c *podCache) listUnbound(ctx context.Context) ([]corev1.Pod, error) {
+	list, err := c.api.List(ctx, metav1.ListOptions{
+		FieldSelector: onNode(""), LabelSelector: appsv1.ControllerRevisionHashLabelKey, ResourceVersion: fromWatchCache,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing the pods that are on no node: %w", err)
+	}
+	return list.Items, nil
 }
 
 func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeName", node).String() }

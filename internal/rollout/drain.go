@@ -11,12 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
@@ -35,22 +29,14 @@ const (
 // a node that leaves its pool still loses its taint. All its progress is on the
 // Node, so it may evict its own pod.
 type drainer struct {
-	cached   client.Reader
+	cached   Cluster
 	core     corev1client.CoreV1Interface
 	events   events.EventRecorder
 	blockers *blockers
 }
 
-func (d *drainer) register(mgr manager.Manager) error {
-	inHandshake := predicate.NewPredicateFuncs(func(object client.Object) bool {
-		node, ok := object.(*corev1.Node)
-		return ok && nextDrainStep(nodeview.Read(node)) != stepNone
-	})
-	return builder.ControllerManagedBy(mgr).Named("drain").
-		For(&corev1.Node{}, builder.WithPredicates(inHandshake)).
-		WithOptions(controller.Options{MaxConcurrentReconciles: parallelism}).
-		Complete(d)
-}
+// InHandshake reports whether [Roller.Drain] has anything to do for a Node.
+func InHandshake(node *corev1.Node) bool { return nextDrainStep(nodeview.Read(node)) != stepNone }
 
 type drainStep int
 
@@ -80,21 +66,22 @@ func nextDrainStep(n nodeview.View) drainStep {
 	return stepNone
 }
 
-// Reconcile takes the next step of one node's handshake.
-func (d *drainer) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+// Drain takes the next step of one node's handshake. It returns the time after which
+// it wants to be called again even if the Node does not change, or zero.
+func (d *drainer) Drain(ctx context.Context, node string) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	after, err := d.step(ctx, request.Name)
+	after, err := d.step(ctx, node)
 	switch {
 	case apierrors.IsNotFound(err):
-		d.blockers.clear(request.Name)
-		return reconcile.Result{}, nil
+		d.blockers.clear(node)
+		return 0, nil
 	case apierrors.IsConflict(err):
-		return reconcile.Result{RequeueAfter: afterConflict}, nil
+		return afterConflict, nil
 	case err != nil:
-		return reconcile.Result{}, fmt.Errorf("draining node %s: %w", request.Name, err)
+		return 0, fmt.Errorf("draining node %s: %w", node, err)
 	}
-	return reconcile.Result{RequeueAfter: after}, nil
+	return after, nil
 }
 
 func (d *drainer) step(ctx context.Context, name string) (time.Duration, error) {
@@ -119,11 +106,9 @@ func (d *drainer) step(ctx context.Context, name string) (time.Duration, error) 
 }
 
 func (d *drainer) drain(ctx context.Context, node *corev1.Node, n nodeview.View) (time.Duration, error) {
-	var nodes corev1.NodeList
-	if err := d.cached.List(ctx, &nodes, client.Limit(2), client.UnsafeDisableDeepCopy); err != nil {
+	if several, err := d.cached.HasSeveralNodes(ctx); err != nil {
 		return 0, fmt.Errorf("counting nodes: %w", err)
-	}
-	if len(nodes.Items) < 2 {
+	} else if !several {
 		return 0, d.skip(ctx, node, "this is the cluster's only node")
 	}
 	pool, err := d.findSlotOwner(ctx, n)
@@ -188,15 +173,16 @@ func (d *drainer) empty(ctx context.Context, node *corev1.Node, pool string) (_ 
 // findSlotOwner returns the pool whose slot allows evictions from the node, or "". A
 // node can ask for a drain whenever it likes.
 func (d *drainer) findSlotOwner(ctx context.Context, n nodeview.View) (pool string, err error) {
-	maps := &corev1.ConfigMapList{}
-	if err := d.cached.List(ctx, maps, client.InNamespace(api.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	cached, err := d.cached.ConfigMaps(ctx)
+	if err != nil {
 		return "", fmt.Errorf("listing rollout records: %w", err)
 	}
-	if pool = slotOwner(maps.Items, n); pool != "" {
+	if pool = slotOwner(cached, n); pool != "" {
 		return pool, nil
 	}
 	// The slot may be too new for the cache.
-	if maps, err = d.core.ConfigMaps(api.Namespace).List(ctx, metav1.ListOptions{}); err != nil {
+	maps, err := d.core.ConfigMaps(api.Namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
 		return "", fmt.Errorf("listing rollout records: %w", err)
 	}
 	return slotOwner(maps.Items, n), nil

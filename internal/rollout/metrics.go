@@ -47,6 +47,9 @@ func newSnapshot(rec *record.Record, nodes []*plan.Node) *snapshot {
 // its pool or its cause. Only the leader has any.
 type collector struct{ roller *Roller }
 
+// Collector returns the pools' metrics.
+func (r *Roller) Collector() prometheus.Collector { return collector{r} }
+
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		poolNodes, poolUpdated, poolReady, poolUnavailable, poolDegraded, poolBudget, poolPhase, poolOldestSlot,

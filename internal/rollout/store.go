@@ -7,23 +7,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
 // store keeps one pool's record in its ConfigMap.
 type store struct {
-	cached client.Reader
+	cached Cluster
 	api    corev1client.ConfigMapInterface
 	name   string
 
@@ -39,8 +37,7 @@ type store struct {
 
 // load returns the pool's record, or nil if it has none.
 func (s *store) load(ctx context.Context) (*record.Record, error) {
-	cm := &corev1.ConfigMap{}
-	err := s.cached.Get(ctx, client.ObjectKey{Namespace: api.Namespace, Name: s.name}, cm)
+	cm, err := s.cached.ConfigMap(ctx, s.name)
 	if apierrors.IsNotFound(err) {
 		cm, err = s.api.Get(ctx, s.name, metav1.GetOptions{}) // the cache may only be behind
 	}
@@ -59,7 +56,7 @@ func (s *store) load(ctx context.Context) (*record.Record, error) {
 	}
 	s.meta, s.lost = cm.ObjectMeta, err != nil
 	if err != nil {
-		log.FromContext(ctx).Error(err, "Replacing a damaged rollout record")
+		logr.FromContextOrDiscard(ctx).Error(err, "Replacing a damaged rollout record")
 	} else {
 		s.record = rec
 	}
@@ -78,23 +75,21 @@ func (s *store) save(ctx context.Context, pool *mcfgv1.MachineConfigPool, next p
 	}
 	cm := &corev1.ConfigMap{ObjectMeta: s.meta}
 	cm.Name, cm.ManagedFields = s.name, nil
-	cm.OwnerReferences = []metav1.OwnerReference{{
-		APIVersion: mcfgv1.GroupVersion.String(), Kind: "MachineConfigPool", Name: pool.Name, UID: pool.UID,
-	}}
+	cm.OwnerReferences = OwnedBy(pool)
 	err := next.Record.Write(cm)
 	if err != nil {
 		return 0, err
 	}
-	if cm.ResourceVersion == "" {
-		cm, err = s.api.Create(ctx, cm, metav1.CreateOptions{})
-	} else {
-		cm, err = s.api.Update(ctx, cm, metav1.UpdateOptions{})
-	}
-	if err != nil {
-		return 0, fmt.Errorf("writing ConfigMap %s: %w", s.name, err)
+	if cm, err = record.Put(ctx, s.api, cm); err != nil {
+		return 0, err
 	}
 	s.record, s.meta, s.lost, s.written = next.Record, cm.ObjectMeta, false, time.Now()
 	return 0, nil
+}
+
+// OwnedBy has an object deleted with its pool.
+func OwnedBy(pool metav1.Object) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: mcfgv1.GroupVersion.String(), Kind: "MachineConfigPool", Name: pool.GetName(), UID: pool.GetUID()}}
 }
 
 // urgent reports whether the record must be written now. That is so before any
@@ -105,7 +100,7 @@ func (s *store) urgent(next plan.Plan) bool {
 		return true
 	}
 	was, is := s.record.Status, next.Record.Status
-	return was.Phase != is.Phase || was.Inputs != is.Inputs ||
+	return was.Phase != is.Phase || was.Inputs != is.Inputs || was.Pinned != is.Pinned ||
 		slices.ContainsFunc(next.Patches, func(p plan.Patch) bool {
 			_, holds := next.Record.Slots[p.Node]
 			return holds

@@ -1,0 +1,248 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+)
+
+func TestCanaryThatFailsItsProbeHaltsThePoolAndGoesBack(t *testing.T) {
+	for revision, evidence := range map[string]string{
+		logless:  `"logs" failed: connection refused`,
+		podless:  `"new pod" failed: no sandbox`,
+		crowding: `"new pod" failed: the revision has taken the node's last room`,
+	} {
+		w := newWorld(2)
+		w.rollTo(revision)
+		w.expect(t, record.PhaseHalted, "node n0", evidence)
+		w.expectAsked(t, empty, "n0 n1")
+	}
+}
+
+func TestNeitherAnEditNorARetryExcusesWhatTheLastRevisionBroke(t *testing.T) {
+	for name, again := range map[string]func(*world){
+		"an edit":                         func(w *world) { w.target = logless + "2" },
+		"a retry":                         (*world).retry,
+		"a retry that loses the baseline": func(w *world) { w.retry(); w.record.Baselines = nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2)
+			w.target = logless
+			for w.machines[0].Current != logless {
+				w.sync()
+				w.act(w.machines[0])
+			}
+			again(w)
+			w.run(ample)
+			w.expect(t, record.PhaseHalted, "logs")
+		})
+	}
+}
+
+func TestCanaryThatPassesEveryCheckIsPreferred(t *testing.T) {
+	w := newWorld(4)
+	w.machines[0].noLogs, w.machines[1].full = true, true
+	w.rollTo(logless)
+	w.expect(t, record.PhaseHalted, "node n2", "logs")
+	if w.machines[0].patches+w.machines[1].patches > 0 {
+		t.Error("a node was changed only to be passed over")
+	}
+}
+
+func TestCheckThatFailsWithoutTheRevisionIsWaivedAndNamed(t *testing.T) {
+	w := newWorld(10)
+	for _, m := range w.machines {
+		m.noLogs = true
+	}
+	w.machines[0].full = true
+	w.rollTo(good)
+	w.expect(t, record.PhaseUpdated, "node n1: CheckWaived", `not checked for "logs": without the revision, connection refused`)
+	if w.probes > 5 {
+		t.Errorf("it took %d probes", w.probes)
+	}
+	w.rollTo(podless)
+	w.expect(t, record.PhaseHalted, "new pod")
+}
+
+func TestNoRoomThatTheRevisionDidNotTakeIsInconclusive(t *testing.T) {
+	w := newWorld(2)
+	w.target = good
+	w.sync()
+	w.machines[0].full = true
+	w.run(ample)
+	w.expect(t, record.PhaseUpdated, "CheckWaived", "OutOfpods")
+}
+
+func TestProbeThatCannotBeRunAnyMoreNeitherProvesNorBlames(t *testing.T) {
+	w := newWorld(2)
+	w.target = good
+	w.sync()
+	w.probesRefused = true
+	w.run(ample)
+	w.expect(t, record.PhaseSoaking, "a policy denies it")
+	w.probesRefused = false
+	w.run(ample)
+	w.expect(t, record.PhaseUpdated)
+}
+
+func TestAcceptedRiskSkipsOnlyItsOwnCheck(t *testing.T) {
+	w := newWorld(2)
+	w.accepted = []api.Check{api.CheckLogs}
+	w.rollTo(logless)
+	if w.expect(t, record.PhaseUpdated); w.record.Status.Notes != nil {
+		t.Errorf("the notes are %v", w.record.Status.Notes)
+	}
+	w.rollTo(podless)
+	w.expect(t, record.PhaseHalted, "new pod")
+}
+
+func TestNoSoakMeansNoProbeAndNoHeartbeat(t *testing.T) {
+	w := newWorld(2)
+	w.settings.Soak, w.machines[0].renewal, w.target = 0, time.Hour, good
+	w.run(10 * time.Second)
+	if w.expect(t, record.PhaseUpdated); w.probes > 0 {
+		t.Errorf("%d probes were run", w.probes)
+	}
+}
+
+func TestHeartbeatOutlastsTheSoak(t *testing.T) {
+	slow := func(renewal time.Duration) *world {
+		w := newWorld(2)
+		w.machines[0].renewal, w.target = renewal, good
+		w.run(time.Minute)
+		w.expect(t, record.PhaseSoaking, "heartbeat")
+		return w
+	}
+
+	w := slow(35 * time.Second)
+	w.run(30 * time.Second)
+	w.expect(t, record.PhaseUpdated)
+
+	w = slow(150 * time.Second)
+	w.machines[0].ReadyChanged = w.now // it was NotReady between two passes
+	w.run(ample)
+	w.expect(t, record.PhaseHalted, `"heartbeat" failed`)
+
+	// Renewals so far apart prove nothing, but ten minutes of a Ready Node do.
+	w = slow(45 * time.Second)
+	w.run(8 * time.Minute)
+	w.expectAsked(t, good, "n0")
+	w.run(2 * time.Minute)
+	w.expect(t, record.PhaseUpdated)
+}
+
+func TestPodOfADaemonSetCountsByItsOwner(t *testing.T) {
+	for name, c := range map[string]struct {
+		replacement plan.Pod
+		want        record.Phase
+	}{
+		"rejected":          {plan.Pod{Owner: "ds", Killed: "OutOfpods"}, record.PhaseHalted},
+		"never scheduled":   {plan.Pod{Owner: "ds", Unscheduled: "Too many pods"}, record.PhaseHalted},
+		"of a new template": {plan.Pod{Owner: "ds2"}, record.PhaseUpdated},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2)
+			canary := w.machines[0]
+			canary.pods, w.target = []plan.Pod{{ID: "1", Owner: "ds", Ready: true}}, good
+			w.run(5 * time.Second)
+			c.replacement.ID, c.replacement.Arrived = "2", w.now
+			canary.pods = []plan.Pod{c.replacement}
+			w.run(ample)
+			w.expect(t, c.want)
+		})
+	}
+}
+
+func TestPodThatIsReplacedAtTheEndOfTheSoakGetsTimeToStart(t *testing.T) {
+	w := newWorld(2)
+	canary := w.machines[0]
+	canary.pods, w.target = []plan.Pod{{ID: "1", Owner: "db", Ready: true}}, good
+	w.run(30 * time.Second)
+	canary.pods = []plan.Pod{{Name: "default/db-0", ID: "2", Owner: "db", Arrived: w.now}}
+	w.run(20 * time.Second)
+	w.expect(t, record.PhaseSoaking, "default/db-0 is starting")
+	canary.pods[0].Ready = true
+	w.run(10 * time.Second)
+	w.expect(t, record.PhaseUpdated)
+}
+
+func TestOnlyAPodThatWasNotCrashingAlreadyCountsForItsCrash(t *testing.T) {
+	for lastCrash, want := range map[time.Duration]record.Phase{time.Minute: record.PhaseUpdated, time.Hour: record.PhaseHalted} {
+		w := newWorld(2)
+		canary := w.machines[0]
+		canary.pods, w.target = []plan.Pod{{ID: "1", Ready: true, Exited: w.now.Add(-lastCrash)}}, good
+		w.run(5 * time.Second)
+		canary.pods = []plan.Pod{{ID: "1", Ready: true, Exited: w.now, OutOfMemory: true}}
+		w.run(ample)
+		w.expect(t, want)
+	}
+}
+
+func TestNodeThatWasNotReadyIsNoCanary(t *testing.T) {
+	w := newWorld(3)
+	w.machines[0].off = true
+	w.run(time.Second)
+	w.rollTo(good)
+	w.expect(t, record.PhaseWaiting, "no Ready node can be the canary", "node n0: NotReady")
+	w.expectAsked(t, good, "")
+	w.settings.MaxUnavailable = intstr.FromInt(2)
+	w.sync()
+	w.expectAsked(t, good, "n1")
+}
+
+func TestRevisionThatDoesNotCureANodeIsNotBlamedForIt(t *testing.T) {
+	w := newWorld(1)
+	w.machines[0].Blocked = api.CodeCrashLooping
+	w.run(time.Second)
+	w.rollTo(good)
+	w.expect(t, record.PhaseWaiting, "CrashLooping")
+	w.machines[0].Blocked = ""
+	w.run(ample)
+	w.expect(t, record.PhaseUpdated)
+}
+
+func TestNodeThatGoesDownAfterItsChangeIsNamedAndTakesTheFix(t *testing.T) {
+	w := newWorld(3)
+	w.settings.Soak, w.target = 0, downer
+	w.run(ample)
+	w.expect(t, record.PhaseWaiting, "node n0: WentDown")
+	w.rollTo(good)
+	w.expect(t, record.PhaseUpdated)
+}
+
+func TestRolloutDoesNotEndWhileANodeThatItTookDownIsNotReady(t *testing.T) {
+	w := newWorld(3)
+	w.settings.MaxUnavailable, w.target = intstr.FromInt(3), good
+	w.runUntilProved(t)
+	w.machines[0].off = true
+	w.run(ample)
+	w.expect(t, record.PhaseWaiting, "node n0: WentDown", "retry")
+	w.retry()
+	w.sync()
+	w.expect(t, record.PhaseUpdated, "node n0: NotReady")
+}
+
+func TestNodeThatGoesDownSoonAfterARolloutIsNamedAndALaterOneIsOnlyNotReady(t *testing.T) {
+	w := newWorld(2)
+	w.target = good
+	w.run(time.Minute)
+	w.machines[0].off = true
+	w.run(ample)
+	w.machines[1].off = true
+	w.run(time.Second)
+	w.expect(t, record.PhaseUpdated, "node n0: WentDown", "node n1: NotReady")
+}
+
+func TestPoolWhoseNodeIsInTwoPoolsIsNotUpdated(t *testing.T) {
+	w := newWorld(1)
+	w.machines[0].Contested = true
+	w.sync()
+	w.expect(t, record.PhaseUpdated)
+	w.rollTo(good)
+	w.expect(t, record.PhaseIncomplete, "InTwoPools")
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+)
+
+const (
+	// maxUnready bounds the pods that a slot lists. Those of a node with more say
+	// nothing about a revision.
+	maxUnready = 32
+	// maxListed bounds a slot's unready pods and owners together.
+	maxListed = 48
+	// crashMemory is how long kubelet counts a container's crash against it. A pod that
+	// has crashed since then may only happen to be Ready.
+	crashMemory = 10 * time.Minute
+)
+
+// Baseline notes in a claimed slot how the node's pods are before its change.
+func (p Plan) Baseline(node string, pods []Pod) {
+	slot := p.Record.Slots[node]
+	old, overtaken := p.overtaken[node]
+	slot.Unready, slot.Owners, slot.Unjudged = nil, slices.Clone(old.Owners), false
+	for _, pod := range pods {
+		healthy := pod.Ready && slot.Since.Sub(pod.Exited) >= crashMemory
+		// No revision can bring back a pod that kubelet has ended.
+		mustRecover := overtaken && isJudged(old, pod) && pod.Killed == ""
+		switch {
+		case !healthy && !mustRecover:
+			slot.Unready = append(slot.Unready, pod.ID)
+		case pod.Owner != "" && !slices.Contains(slot.Owners, pod.Owner):
+			slot.Owners = append(slot.Owners, pod.Owner)
+		}
+	}
+	if len(slot.Unready) > maxUnready {
+		slot.Unready, slot.Owners, slot.Unjudged = nil, nil, true
+	}
+	slot.Owners = slot.Owners[:min(len(slot.Owners), maxListed-len(slot.Unready))]
+	p.Record.Slots[node] = slot
+}
+
+// MissingOwners returns those of a slot's owners that have no pod on its node any more.
+func MissingOwners(slot record.Slot, pods []Pod) []string {
+	return slices.DeleteFunc(slices.Clone(slot.Owners), func(owner string) bool {
+		return slices.ContainsFunc(pods, func(pod Pod) bool { return pod.Owner == owner })
+	})
+}
+
+// isJudged reports whether a pod, or the one that it replaces, was Ready before the slot's change.
+func isJudged(slot record.Slot, pod Pod) bool {
+	wasThere := pod.Arrived.Before(slot.Since) || slices.Contains(slot.Owners, pod.Owner)
+	return wasThere && !slot.Unjudged && !slices.Contains(slot.Unready, pod.ID)
+}
+
+// unhealthyPod returns a harmed pod: one that kubelet has ended, if there is any.
+func unhealthyPod(slot record.Slot, pods []Pod) (worst Pod, found bool) {
+	for _, pod := range pods {
+		if !pod.Ready && isJudged(slot, pod) && (!found || worst.Killed == "" && pod.Killed != "") {
+			worst, found = pod, true
+		}
+	}
+	return worst, found
+}
+
+func (p Pod) problem() string {
+	switch {
+	case p.Killed != "":
+		return "pod " + p.Name + " was Ready, and has been ended (" + p.Killed + ")"
+	case p.Unscheduled != "":
+		return "pod " + p.Name + " replaces one that was Ready, and cannot be scheduled: " + p.Unscheduled
+	}
+	return "pod " + p.Name + " was Ready, and no longer is"
+}

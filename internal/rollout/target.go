@@ -1,0 +1,129 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/history"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+)
+
+// This file settles which revision a pool is to have: what its configs render, unless
+// that has a risk that nobody has accepted, or an undo has pinned another.
+
+// Rendered is what a pool's configs come to.
+type Rendered struct {
+	// Target names the pool's revision, whose ConfigMap exists. It is empty if
+	// the pool's configs do not render, and RenderError then says why.
+	Target, RenderError string
+	// Accepted lists the checks that the configs' authors mean the revision to fail.
+	Accepted []api.Check
+	// Unseen lists the risks that no check would catch, and that nobody has accepted.
+	Unseen  []kubeletconfig.Risk
+	Origins history.Origins
+}
+
+// Describe sums up a rendering of one of the cluster's pools.
+func Describe(c pool.Cluster, r pool.Rendering) Rendered {
+	if err := r.Err(); err != nil {
+		return Rendered{RenderError: err.Error()}
+	}
+	d := Rendered{Target: r.Name, Origins: history.OriginsOf(c, r)}
+	for _, risk := range kubeletconfig.RisksOf(r.Revision) {
+		if r.Accepts(risk.Field) {
+			d.Accepted = append(d.Accepted, risk.Fails...)
+		} else if len(risk.Fails) == 0 {
+			d.Unseen = append(d.Unseen, risk)
+		}
+	}
+	return d
+}
+
+// refuseRisks keeps a pool at the target that it has if the new one brings an unseen risk.
+// A risk that the pool runs already, perhaps from before it was known, stops nothing.
+func (r *Roller) refuseRisks(ctx context.Context, in *plan.Input, unseen []kubeletconfig.Risk) error {
+	if rec := in.Record; len(unseen) == 0 || rec != nil && (rec.Target == in.Target || rec.IsProved(in.Target)) {
+		return nil
+	}
+	inForce, err := r.revision(ctx, revisionInForce(*in))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	known := kubeletconfig.RisksOf(inForce)
+	var harms, fields []string
+	for _, risk := range unseen {
+		if !slices.ContainsFunc(known, func(k kubeletconfig.Risk) bool { return k.Field == risk.Field && k.Value == risk.Value }) {
+			harms, fields = append(harms, fmt.Sprintf("%s is %s: %s", risk.Field, risk.Value, risk.Harm)), append(fields, risk.Field)
+		}
+	}
+	if harms != nil {
+		in.Target, in.Accepted = "", nil
+		in.RenderError = fmt.Sprintf("%s. No canary would show that, so the change starts on no node; if you mean it, annotate the config with %s=%s",
+			strings.Join(harms, "; "), api.AnnotationAcceptRisk, strings.Join(fields, ","))
+	}
+	return nil
+}
+
+// revisionInForce goes by the nodes only for a pool that has proved nothing yet.
+func revisionInForce(in plan.Input) string {
+	if in.Record != nil && len(in.Record.Proved) > 0 {
+		return in.Record.LastProved(in.Pool)
+	}
+	if len(in.Nodes) == 0 || slices.ContainsFunc(in.Nodes, func(n *plan.Node) bool { return n.Current != in.Nodes[0].Current }) {
+		return ""
+	}
+	return in.Nodes[0].Current
+}
+
+// revision reads a stored revision. No name stands for the empty one.
+func (r *Roller) revision(ctx context.Context, name string) (api.Revision, error) {
+	if name == "" || api.IsEmptyRevisionName(name) {
+		return api.Revision{}, nil
+	}
+	cm, err := r.cached.ConfigMap(ctx, name)
+	if apierrors.IsNotFound(err) {
+		cm, err = r.core.ConfigMaps(api.Namespace).Get(ctx, name, metav1.GetOptions{}) // the cache may only be behind
+	}
+	if err != nil {
+		return api.Revision{}, fmt.Errorf("reading revision %s: %w", name, err)
+	}
+	return api.DecodeRevision(name, cm.Data[api.RevisionKey])
+}
+
+// pin returns the pool's pin, and removes one that the configs have ended.
+func (r *Roller) pin(ctx context.Context, in plan.Input, uninstalling bool) (*record.Pin, error) {
+	cm, err := r.cached.ConfigMap(ctx, record.PinName(in.Pool))
+	if apierrors.IsNotFound(err) && in.Record != nil && in.Record.Status.Pinned != "" {
+		// The plugin may have stored it a moment ago, together with this record.
+		cm, err = r.core.ConfigMaps(api.Namespace).Get(ctx, record.PinName(in.Pool), metav1.GetOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the pin of pool %s: %w", in.Pool, err)
+	}
+	pin, err := record.ReadPin(cm)
+	if err != nil {
+		return nil, errors.Join(err, errors.New("no node is changed until it is deleted, or the undo is repeated"))
+	}
+	if pin.Holds(in.Target) && !uninstalling {
+		return pin, nil
+	}
+	logr.FromContextOrDiscard(ctx).Info("The configs have changed, which ends the undo", "pinned", pin.Revision, "target", in.Target)
+	err = r.core.ConfigMaps(api.Namespace).Delete(ctx, cm.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &cm.ResourceVersion}})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("removing the pin of pool %s: %w", in.Pool, err)
+	}
+	return nil, nil
+}
