@@ -17,15 +17,16 @@ $(if $(SUDO_USER),$(error sudo has left Go out of the PATH; use: sudo env "PATH=
 $(error Go is missing: install 1.21 or later from https://go.dev/dl, which then fetches the version that go.mod names)
 endif
 
-# These packages start no goroutine, and the simulated node runs one at a time. The
-# race detector would only make them take minutes.
-pure := $(addprefix $(MODULE)/internal/,kubeletconfig manifest resource pool pool/plan pool/record)
-simulated_tests := 'TestSimulation$$|EveryFailingOperation'
+# These packages start no goroutine, so the race detector would only make them take
+# minutes. On the simulated node only a virtual clock orders goroutines, which the
+# detector cannot see; of that package it gets the tests of the real loop.
+pure := $(addprefix $(MODULE)/internal/,kubeletconfig manifest resource pool pool/history pool/plan pool/record)
+loop_tests := '^Test(Loop|Watchdog)'
 
 ifeq ($(shell go env GOOS),linux)
 programs := ./cmd/...
-unit = $(filter-out $(pure),$(shell go list ./... | grep -v '/e2e/')) ./e2e/summary
-simulated := ./agent/internal/daemon
+simulated := $(MODULE)/agent/internal/daemon
+unit = $(filter-out $(pure) $(simulated),$(shell go list ./... | grep -v '/e2e/')) ./e2e/summary
 # The slowest start first, so that the run does not end on one of them alone.
 slow := $(wildcard $(addprefix ./e2e/,apply heal rollout lifecycle))
 e2e := $(slow) $(filter-out $(slow) ./e2e/summary,$(patsubst %/,%,$(sort $(dir $(wildcard ./e2e/*/*_test.go)))))
@@ -84,9 +85,10 @@ bin/release-%:
 
 test: prepare ## Run the unit tests, and as root the tests in the lab
 	@go build -o bin/ ./e2e/summary
-	@{ $(race) -json -skip $(simulated_tests) $(unit) || echo FAILED; \
+	@{ $(race) -json $(unit) || echo FAILED; \
 		go test -json $(pure) || echo FAILED; \
-		$(if $(simulated),go test -json -run $(simulated_tests) $(simulated) || echo FAILED;) \
+		$(if $(simulated),$(race) -json -run $(loop_tests) $(simulated) || echo FAILED;) \
+		$(if $(simulated),go test -json -skip $(loop_tests) $(simulated) || echo FAILED;) \
 		$(if $(e2e),$(in_lab) -json -p 3 -timeout 30m $(e2e) || echo FAILED;) } | bin/summary $(skips)
 
 bench: prepare ## Measure the figures of docs/performance.md (root; wants a quiet machine)
