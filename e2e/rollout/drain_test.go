@@ -144,8 +144,10 @@ func TestNodeIsDrainedForWhatAnyRestartWouldDoToItsPods(t *testing.T) {
 	p.lab.Kubectl("label", "node", node.Name, "disk-")
 	p.configure(`{maxPods: 100}`)
 	p.waitUpdated()
-	if ready := p.readyPods(); ready != nil { // which also fails if kubelet has rejected the pod
-		t.Fatalf("%v still run on a node that they do not select", ready)
+	for _, pod := range p.pods(metav1.NamespaceDefault, "app="+p.name) {
+		if pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil {
+			t.Fatalf("pod %s was not drained: it is %s %s", pod.Name, pod.Status.Phase, pod.Status.Message)
+		}
 	}
 
 	// The node's unit deletes the CPU manager's checkpoint at each start.

@@ -113,7 +113,7 @@ func (p *planner) carryBaselines() {
 	if r.Canary != nil && p.checks(api.CheckNewPod) {
 		n := p.holder(r.Canary.Node)
 		if b, known := p.baseline(n); !known && p.onTrial(n) {
-			r.Baselines = append(kept, b)
+			r.Baselines = append(r.Baselines, b)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (p *planner) tally() *tally {
 			t.Unavailable++
 		}
 		if n.Contested {
-			if n.currentRevision(p.in.Pool) != r.Target && !(empty && api.IsEmptyRevisionName(n.Current)) {
+			if current := n.currentRevision(p.in.Pool); current != r.Target && (!empty || !api.IsEmptyRevisionName(current)) {
 				t.contested++
 			}
 			continue
