@@ -72,8 +72,6 @@ func TestHardeningThatCostsTheLogsNeedsItsRiskAccepted(t *testing.T) {
 	if output := p.write(`{enableDebuggingHandlers: false}`, "enableDebuggingHandlers"); strings.Contains(output, "Warning") {
 		t.Errorf("kubectl still says: %s", output)
 	}
-	p.awaitController()
-	p.expectPlugin("retry")
 	p.waitUpdated()
 	if _, err := p.nodes[0].TryConfigz(); err == nil {
 		t.Error("kubelet still serves its debugging handlers")

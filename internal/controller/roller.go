@@ -74,5 +74,5 @@ func ownImage(ctx context.Context, clients kubernetes.Interface) (string, error)
 			return c.Image, nil
 		}
 	}
-	return "", fmt.Errorf("pod %s has no container named controller; set --probe-image", name)
+	return "", probe.ErrNoImage
 }

@@ -69,36 +69,42 @@ func (c *clients) unpin(ctx context.Context, pool string) (retried, error) {
 }
 
 func (c *clients) retry(ctx context.Context, pool string) (result retried, err error) {
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
-		result, err = c.raiseAttempt(ctx, pool)
-		return err
+	err = c.editRecord(ctx, pool, func(rec *record.Record) (bool, error) {
+		if rec.Status.Phase == record.PhaseInvalid && rec.Halt == nil {
+			return false, fmt.Errorf("only a correction helps: %s", cmp.Or(rec.Status.RenderError, rec.Status.Message))
+		}
+		troubled := retryHelps(rec)
+		if troubled {
+			rec.Retry()
+		}
+		result = retried{Pool: pool, Retried: troubled, Target: rec.Target, Attempt: rec.Attempt}
+		return troubled, nil
 	})
 	return result, err
 }
 
-func (c *clients) raiseAttempt(ctx context.Context, pool string) (retried, error) {
+// editRecord stores a pool's record if edit says that it has changed it. After a conflict it calls edit again.
+func (c *clients) editRecord(ctx context.Context, pool string, edit func(*record.Record) (bool, error)) error {
 	configMaps := c.core.CoreV1().ConfigMaps(api.Namespace)
-	cm, err := configMaps.Get(ctx, record.Name(pool), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return retried{}, fmt.Errorf("it has had no rollout: %s", controllerHint)
-	} else if err != nil {
-		return retried{}, err
-	}
-	rec, err := record.Read(cm)
-	if err != nil {
-		return retried{}, err
-	}
-	troubled := retryHelps(rec)
-	if rec.Status.Phase == record.PhaseInvalid && rec.Halt == nil {
-		return retried{}, fmt.Errorf("only a correction helps: %s", cmp.Or(rec.Status.RenderError, rec.Status.Message))
-	}
-	if troubled {
-		rec.Retry()
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		cm, err := configMaps.Get(ctx, record.Name(pool), metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("it has had no rollout: %s", controllerHint)
+		} else if err != nil {
+			return err
+		}
+		rec, err := record.Read(cm)
+		if err != nil {
+			return err
+		}
+		if changed, err := edit(rec); !changed || err != nil {
+			return err
+		}
 		if err = rec.Write(cm); err == nil {
 			_, err = configMaps.Update(ctx, cm, metav1.UpdateOptions{})
 		}
-	}
-	return retried{Pool: pool, Retried: troubled, Target: rec.Target, Attempt: rec.Attempt}, err
+		return err
+	})
 }
 
 // retryHelps is false for a healthy rollout, whose soak a new attempt would only begin again.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 	"github.com/kubelet-agent/kubelet-agent/internal/rollout"
 )
@@ -37,15 +38,18 @@ func newStandIn(c *clients, pool string) *standIn {
 }
 
 // step syncs the pool once, and takes each of its drains one step further.
-func (s *standIn) step(ctx context.Context, pinned string) error {
+func (s *standIn) step(ctx context.Context, pin record.Pin) error {
 	if rec, err := s.record(ctx, s.pool); err != nil {
 		return err
-	} else if rec == nil || !rec.IsProved(pinned) {
-		return finalError{fmt.Errorf("%s needs a canary, which only the controller can judge; %s", pinned, controllerHint)}
+	} else if rec == nil || !rec.IsProved(pin.Revision) {
+		return finalError{fmt.Errorf("%s needs a canary, which only the controller can judge; %s", pin.Revision, controllerHint)}
 	}
 	input, err := s.resolve(ctx)
 	if err != nil {
 		return err
+	}
+	if !pin.Holds(input.Target) {
+		return finalError{errors.New("the configs have changed, which ends this undo; only the controller can roll them out")}
 	}
 	_, err = s.roller.Sync(ctx, input)
 	for _, node := range slices.Concat(input.Nodes, input.Contested) {

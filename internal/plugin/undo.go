@@ -76,9 +76,13 @@ func (c *clients) undo(ctx context.Context, pool, to string) (record.Pin, error)
 		return record.Pin{}, errors.New("it has had no rollout: " + controllerHint)
 	}
 	pin := record.Pin{By: c.whoAmI(ctx), At: time.Now().UTC().Truncate(time.Second)}
-	if to == "" {
+	earlier, _ := c.pin(ctx, pool) // one that cannot be read is replaced
+	switch {
+	case to == "" && earlier != nil:
+		pin.Revision = earlier.Revision
+	case to == "":
 		pin.Revision, err = previousRevision(pool, rec)
-	} else {
+	default:
 		h, _ := c.history(ctx, pool) // without it, only the record's revisions can be named
 		pin.Revision, err = findRevision(pool, to, rec, h)
 	}
@@ -98,10 +102,21 @@ func (c *clients) undo(ctx context.Context, pool, to string) (record.Pin, error)
 		return pin, err
 	}
 	err = retry.OnError(retry.DefaultBackoff, record.Overtaken, func() error { return c.storePin(ctx, object, pin) })
-	if err == nil && rec.Target == pin.Revision && retryHelps(rec) {
-		_, err = c.retry(ctx, pool)
+	if err != nil || rec.Target != pin.Revision {
+		return pin, err
 	}
-	return pin, err
+	// A new attempt looks at the nodes afresh, and so passes over one that has gone down in mid-change.
+	return pin, c.editRecord(ctx, pool, func(rec *record.Record) (bool, error) {
+		switch repeated := earlier != nil; {
+		case repeated && retryHelps(rec):
+			rec.Retry()
+		case rec.Halt != nil || len(rec.Slots) > 0 && rec.Canary == nil:
+			rec.NextAttempt()
+		default:
+			return false, nil
+		}
+		return true, nil
+	})
 }
 
 func (c *clients) storePin(ctx context.Context, pool metav1.Object, pin record.Pin) error {

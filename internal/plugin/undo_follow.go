@@ -53,7 +53,7 @@ func (u *undoer) look(ctx context.Context) (fleet, error) {
 		u.say.linef(yellow, "The controller is down, so this command does its work. If you stop it, run it again to go on.")
 	}
 	if u.standing = down; down {
-		if err := u.standIn.step(ctx, u.pin.Revision); err != nil {
+		if err := u.standIn.step(ctx, *pin); err != nil {
 			return fleet{}, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
@@ -34,6 +35,9 @@ const (
 	requestTimeout = 5 * time.Second
 )
 
+// ErrNoImage says that [Prober.Image] has none to name, however often it is asked.
+var ErrNoImage = errors.New("there is no image for it; set --probe-image")
+
 // Prober runs probes, any number at once.
 type Prober struct {
 	Client kubernetes.Interface
@@ -46,30 +50,23 @@ type Prober struct {
 
 // Run probes a node until it passes, or has had its chances.
 func (p *Prober) Run(ctx context.Context, owner []metav1.OwnerReference, probe plan.Probe) plan.ProbeResult {
-	r := run{Prober: p, owner: owner, probe: probe, began: time.Now()}
-	var result plan.ProbeResult
-	for try := 1; ; try++ {
-		latest, cutShort := r.try(ctx)
-		if !cutShort || try == 1 { // a pod that had no time left says less than the one before
-			result = latest
+	for {
+		result := run{Prober: p, owner: owner, probe: probe, began: time.Now()}.tryOften(ctx)
+		result.Probe = probe
+		node, err := p.Client.CoreV1().Nodes().Get(ctx, probe.Node, metav1.GetOptions{})
+		if err == nil {
+			result.Allocatable = map[string]int64{}
+			for _, name := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory} {
+				quantity := node.Status.Allocatable[name]
+				result.Allocatable[string(name)] = quantity.MilliValue()
+			}
+			return result
 		}
-		again := result.Check == api.CheckNewPod && (result.Outcome == plan.Failed || result.Outcome == plan.NoRoom && probe.Trial)
-		if !again || !r.mayRetry(ctx, try) {
-			break
-		}
-	}
-	node, err := p.Client.CoreV1().Nodes().Get(ctx, probe.Node, metav1.GetOptions{})
-	if err != nil {
-		result = notRun(err) // what has failed may have been the API server
-	} else {
-		result.Allocatable = map[string]int64{}
-		for _, name := range []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory} {
-			quantity := node.Status.Allocatable[name]
-			result.Allocatable[string(name)] = quantity.MilliValue()
+		// What has failed may have been the API server, so nothing is known yet.
+		if !wake.Sleep(ctx, retryPause) {
+			return plan.ProbeResult{}
 		}
 	}
-	result.Probe = probe
-	return result
 }
 
 // run is one call of [Prober.Run].
@@ -87,11 +84,31 @@ func (r run) mayRetry(ctx context.Context, tries int) bool {
 	return (tries < baselineTries || r.probe.Trial) && !r.overdue() && wake.Sleep(ctx, retryPause)
 }
 
+// tryOften runs pods until one has got as far as its log, or there is to be no other try.
+func (r run) tryOften(ctx context.Context) (result plan.ProbeResult) {
+	for tries := 0; ; {
+		latest, cutShort, err := r.try(ctx)
+		if err != nil {
+			latest = plan.ProbeResult{Outcome: plan.NotRun, Check: api.CheckNewPod, Evidence: "the probe cannot be run: " + clip(err.Error())}
+		}
+		if !cutShort || result.Outcome == plan.NotRun { // a pod that had no time left says less than the one before
+			result = latest
+		}
+		// An admission webhook that is restarting must not cost a canary its checks.
+		if err == nil || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || errors.Is(err, ErrNoImage) {
+			tries++
+		}
+		if result.Check != api.CheckNewPod || result.Outcome == plan.NoRoom && !r.probe.Trial || !r.mayRetry(ctx, tries) {
+			return result
+		}
+	}
+}
+
 // try runs one pod. cutShort says that the pod had not ended when time ran out.
-func (r run) try(ctx context.Context) (result plan.ProbeResult, cutShort bool) {
+func (r run) try(ctx context.Context) (result plan.ProbeResult, cutShort bool, err error) {
 	image, err := r.Image(ctx)
 	if err != nil {
-		return notRun(err), false
+		return result, false, err
 	}
 	began, name := time.Now(), "probe-"+rand.String(8)
 	r.live.Store(name, true)
@@ -103,7 +120,7 @@ func (r run) try(ctx context.Context) (result plan.ProbeResult, cutShort bool) {
 		pod, err = pods.Get(ctx, name, metav1.GetOptions{})
 	}
 	if err != nil {
-		return notRun(err), false
+		return result, false, err
 	}
 
 	result = plan.ProbeResult{Outcome: plan.Failed, Check: api.CheckNewPod, Took: time.Since(began)}
@@ -121,11 +138,7 @@ func (r run) try(ctx context.Context) (result plan.ProbeResult, cutShort bool) {
 	default:
 		result.Outcome, result.Check = plan.Passed, ""
 	}
-	return result, !hasEnded(pod)
-}
-
-func notRun(err error) plan.ProbeResult {
-	return plan.ProbeResult{Outcome: plan.NotRun, Check: api.CheckNewPod, Evidence: "the probe cannot be run: " + clip(err.Error())}
+	return result, !hasEnded(pod), nil
 }
 
 func (r run) awaitLog(ctx context.Context, pod string) error {

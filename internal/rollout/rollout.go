@@ -159,17 +159,13 @@ func (r *Roller) observe(ctx context.Context, s *poolState, pool Pool) (plan.Inp
 		Record:        rec,
 		Target:        pool.Target,
 		RenderError:   pool.RenderError,
-		Accepted:      pool.Accepted,
 		Inputs:        pool.Inputs,
 		Settings:      settings,
 		Nodes:         s.nodes.update(pool),
 		Probe:         s.probes.result(),
 		DrainBlockers: r.blockers.ofPool(object.Name),
 	}
-	if err := r.refuseRisks(ctx, &in, pool.Unseen); err != nil {
-		return plan.Input{}, err
-	}
-	if in.Pin, err = r.pin(ctx, in, pool.Uninstalling); err != nil {
+	if err := r.settleTarget(ctx, &in, pool); err != nil {
 		return plan.Input{}, err
 	}
 	in.Pods, in.Lease = s.pods.observe(ctx, in), r.lease(ctx, plan.Heartbeating(in))

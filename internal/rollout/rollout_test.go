@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/cached"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
@@ -24,6 +25,8 @@ const (
 	createRecord = "POST configmaps/rollout-worker"
 	updateRecord = "PUT configmaps/rollout-worker"
 )
+
+var needsKubelet = kubeletconfig.Risk{Fails: []api.Check{api.CheckNewPod, api.CheckLogs, api.CheckHeartbeat}}
 
 var errDown = apierrors.NewServiceUnavailable("etcd is away")
 
@@ -40,7 +43,7 @@ func (s *server) newLeader() *leader { return s.newLeaderWith(s.store) }
 
 func (s *server) newLeaderWith(cache client.Client) *leader {
 	return &leader{
-		s: s, cache: cache, rendered: Rendered{Target: target, Accepted: []api.Check{api.CheckNewPod, api.CheckHeartbeat}},
+		s: s, cache: cache, rendered: Rendered{Target: target, Accepted: []kubeletconfig.Risk{needsKubelet}},
 		Roller: New(Options{Cached: cached.Cluster{Client: cache}, Core: s.core, Leases: s.leases, Events: s.events, Resync: func(string) {}}),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,11 +28,10 @@ type Rendered struct {
 	// Target names the pool's revision, whose ConfigMap exists. It is empty if
 	// the pool's configs do not render, and RenderError then says why.
 	Target, RenderError string
-	// Accepted lists the checks that the configs' authors mean the revision to fail.
-	Accepted []api.Check
-	// Unseen lists the risks that no check would catch, and that nobody has accepted.
-	Unseen  []kubeletconfig.Risk
-	Origins history.Origins
+	// Accepted lists the risks that the configs' authors mean. Unseen lists those of
+	// the others that no check would catch.
+	Accepted, Unseen []kubeletconfig.Risk
+	Origins          history.Origins
 }
 
 // Describe sums up a rendering of one of the cluster's pools.
@@ -42,7 +42,7 @@ func Describe(c pool.Cluster, r pool.Rendering) Rendered {
 	d := Rendered{Target: r.Name, Origins: history.OriginsOf(c, r)}
 	for _, risk := range kubeletconfig.RisksOf(r.Revision) {
 		if r.Accepts(risk.Field) {
-			d.Accepted = append(d.Accepted, risk.Fails...)
+			d.Accepted = append(d.Accepted, risk)
 		} else if len(risk.Fails) == 0 {
 			d.Unseen = append(d.Unseen, risk)
 		}
@@ -50,29 +50,68 @@ func Describe(c pool.Cluster, r pool.Rendering) Rendered {
 	return d
 }
 
-// refuseRisks keeps a pool at the target that it has if the new one brings an unseen risk.
-// A risk that the pool runs already, perhaps from before it was known, stops nothing.
-func (r *Roller) refuseRisks(ctx context.Context, in *plan.Input, unseen []kubeletconfig.Risk) error {
-	if rec := in.Record; len(unseen) == 0 || rec != nil && (rec.Target == in.Target || rec.IsProved(in.Target)) {
-		return nil
+// settleTarget completes the input with what follows from the risks and from a pin.
+func (r *Roller) settleTarget(ctx context.Context, in *plan.Input, pool Pool) (err error) {
+	// Most pools have no risk, and need not read a revision.
+	inForce := sync.OnceValues(func() ([]kubeletconfig.Risk, error) { return r.risks(ctx, revisionInForce(*in)) })
+	isProved := func(revision string) bool { return in.Record != nil && in.Record.IsProved(revision) }
+	if len(pool.Unseen) > 0 && !isProved(in.Target) && (in.Record == nil || in.Record.Target != in.Target) {
+		known, err := inForce()
+		if err != nil {
+			return err
+		}
+		refuse(in, slices.DeleteFunc(slices.Clone(pool.Unseen), func(risk kubeletconfig.Risk) bool { return has(known, risk) }))
 	}
-	inForce, err := r.revision(ctx, revisionInForce(*in))
-	if err != nil && !apierrors.IsNotFound(err) {
+	if in.Pin, err = r.pin(ctx, *in, pool.Uninstalling); err != nil {
 		return err
 	}
-	known := kubeletconfig.RisksOf(inForce)
-	var harms, fields []string
-	for _, risk := range unseen {
-		if !slices.ContainsFunc(known, func(k kubeletconfig.Risk) bool { return k.Field == risk.Field && k.Value == risk.Value }) {
-			harms, fields = append(harms, fmt.Sprintf("%s is %s: %s", risk.Field, risk.Value, risk.Harm)), append(fields, risk.Field)
+
+	target, accepted := in.Target, pool.Accepted
+	if in.Pin != nil && !isProved(in.Pin.Revision) { // it was proved once, with these risks
+		target = in.Pin.Revision
+		if accepted, err = r.risks(ctx, target); err != nil {
+			return err
 		}
 	}
+	if len(accepted) == 0 || target == "" || isProved(target) {
+		return nil
+	}
+	known, err := inForce()
+	for _, risk := range accepted {
+		if has(known, risk) {
+			in.Expected = append(in.Expected, risk.Fails...)
+		} else {
+			in.Accepted = append(in.Accepted, risk.Fails...)
+		}
+	}
+	return err
+}
+
+func has(risks []kubeletconfig.Risk, risk kubeletconfig.Risk) bool {
+	return slices.ContainsFunc(risks, func(r kubeletconfig.Risk) bool { return r.Field == risk.Field && r.Value == risk.Value })
+}
+
+// refuse keeps a pool at the target that it has if the new one brings unseen risks. One
+// that the pool runs already, perhaps from before it was known, is not among them.
+func refuse(in *plan.Input, risks []kubeletconfig.Risk) {
+	var harms, fields []string
+	for _, risk := range risks {
+		harms, fields = append(harms, fmt.Sprintf("%s is %s: %s", risk.Field, risk.Value, risk.Harm)), append(fields, risk.Field)
+	}
 	if harms != nil {
-		in.Target, in.Accepted = "", nil
+		in.Target = ""
 		in.RenderError = fmt.Sprintf("%s. No canary would show that, so the change starts on no node; if you mean it, annotate the config with %s=%s",
 			strings.Join(harms, "; "), api.AnnotationAcceptRisk, strings.Join(fields, ","))
 	}
-	return nil
+}
+
+// risks returns none for a revision that is gone.
+func (r *Roller) risks(ctx context.Context, name string) ([]kubeletconfig.Risk, error) {
+	revision, err := r.revision(ctx, name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	return kubeletconfig.RisksOf(revision), nil
 }
 
 // revisionInForce goes by the nodes only for a pool that has proved nothing yet.

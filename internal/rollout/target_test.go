@@ -71,9 +71,7 @@ func TestPinHoldsUntilTheConfigsRenderAThirdRevision(t *testing.T) {
 		l := s.newLeader()
 		bad := l.render(`{"maxPods": 1}`)
 		l.rollOut(bad)
-		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: api.Namespace}}
-		s.must(record.Pin{Revision: emptyRevision, Undone: []string{bad}}.Write(cm, "worker"))
-		s.must(s.store.Create(t.Context(), cm))
+		s.storePin(record.Pin{Revision: emptyRevision, Undone: []string{bad}})
 
 		for _, fields := range []string{`{"maxPods": 1}`, `{}`, `{"maxPods": 1}`, `{"readOnlyPort": 1}`} {
 			l.render(fields)
@@ -83,6 +81,38 @@ func TestPinHoldsUntilTheConfigsRenderAThirdRevision(t *testing.T) {
 		l.rollOut(l.render(`{"maxPods": 100}`))
 		l.rollOut(l.render(`{"maxPods": 1}`))
 	})
+}
+
+func TestAcceptedRiskSkipsItsCheckOnlyForTheChangeThatBringsIt(t *testing.T) {
+	withServer(t, 1, func(s *server) {
+		l := s.newLeader()
+		expect := func(want plan.Input) {
+			t.Helper()
+			l.rendered.Accepted, l.rendered.Unseen = l.rendered.Unseen, nil
+			in, err := l.observe(t.Context(), l.state("worker"), Pool{Object: s.pool(s.store), Rendered: l.rendered})
+			if err != nil || !slices.Equal(in.Accepted, want.Accepted) || !slices.Equal(in.Expected, want.Expected) {
+				t.Fatalf("%v are accepted and %v expected (%v)", in.Accepted, in.Expected, err)
+			}
+			l.rendered.Accepted = []kubeletconfig.Risk{needsKubelet}
+		}
+		logs := []api.Check{api.CheckLogs}
+		hardened := l.render(`{"enableDebuggingHandlers": false}`)
+		expect(plan.Input{Accepted: logs})
+		l.rollOut(hardened)
+		l.render(`{"enableDebuggingHandlers": false, "maxPods": 9}`)
+		expect(plan.Input{Expected: logs})
+
+		// The config is deleted, and the deletion undone.
+		l.rollOut(l.render(`{}`))
+		s.storePin(record.Pin{Revision: hardened, Undone: []string{emptyRevision}})
+		expect(plan.Input{Accepted: logs})
+	})
+}
+
+func (s *server) storePin(pin record.Pin) {
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: api.Namespace}}
+	s.must(pin.Write(cm, "worker"))
+	s.must(s.store.Create(s.t.Context(), cm))
 }
 
 func TestProbeRunsBesideTheSyncsAndIsEndedWhenItIsNoLongerWanted(t *testing.T) {

@@ -69,3 +69,17 @@ func TestChangeThatFailsBeforeItsRestartPutsBackWhatKubeletHadSetUp(t *testing.T
 		n.wantTraces()
 	})
 }
+
+func TestChangeThatLeavesALimitAsItIsWaitsForARuntimeThatIsGone(t *testing.T) {
+	onNode(t, withConfig, func(n *node) {
+		n.apply(numbered(3, limitsTasks))
+		n.disk.erase(runtimeSocket)
+		n.wait(time.Minute)
+		runs, name := n.runs, n.ask(numbered(4, limitsTasks))
+		n.wait(5 * time.Minute)
+		n.wantRuns(runs, 0)
+		n.disk.put(runtimeSocket, "")
+		n.wait(time.Minute)
+		n.wantStatus(name, api.StateDone, "")
+	})
+}

@@ -91,14 +91,26 @@ var starvation = []api.Code{api.CodeDependencyFailed, api.CodeDependencyStuck, a
 
 // MayCause reports whether the overlay can lead to a fault with that code, though such
 // a fault mostly lies outside kubelet's config.
-func (o Overlay) MayCause(code api.Code) bool {
-	if o.SetsLimits() && slices.Contains(starvation, code) {
-		return true
-	}
-	for _, cause := range outsideCauses {
-		if cause.code == code {
-			return slices.ContainsFunc(cause.fields, o.changes)
+func (o Overlay) MayCause(code api.Code) bool { return o.causes(code) != nil }
+
+// MayCure reports whether a change to next alters what may have led to a fault with that code.
+func (o Overlay) MayCure(code api.Code, next Overlay) bool {
+	return o.MayCause(code) && !slices.Equal(o.causes(code), next.causes(code))
+}
+
+// causes lists the overlay's settings that bear on a fault.
+func (o Overlay) causes(code api.Code) (settings []string) {
+	for _, t := range o.Traces {
+		if t.Kind == CgroupFile && slices.Contains(starvation, code) {
+			settings = append(settings, t.Path+"="+t.Cause)
 		}
 	}
-	return false
+	for _, cause := range outsideCauses {
+		for _, c := range o.changed {
+			if cause.code == code && slices.Contains(cause.fields, c.Path) {
+				settings = append(settings, c.Path+"="+string(c.New))
+			}
+		}
+	}
+	return settings
 }

@@ -110,9 +110,21 @@ func (t *step) mustStandBy() bool {
 	if t.Held || t.options.ObserveOnly || t.Pending || t.Yield || t.nodeDeleted() {
 		return true
 	}
-	// If a revision names the socket that is gone, or starves the runtime, a change may be the only remedy.
-	d := t.Diagnosis
-	return d.HandsOff && !t.mayCause(t.Running(), d.Code) && !t.mayCause(t.Change.To, d.Code)
+	return t.Diagnosis.HandsOff && !t.mayRemedy(t.Diagnosis.Code)
+}
+
+// mayRemedy reports whether going on may be the only cure for a fault, as when a revision
+// names the socket that is gone, or starves the runtime.
+func (t *step) mayRemedy(code api.Code) bool {
+	next := t.Change
+	if next.Phase == Idle {
+		var wanted bool
+		if next, wanted = t.target(); !wanted {
+			return false
+		}
+	}
+	tried := !next.Restart.At.IsZero()
+	return tried && t.mayCause(next.To, code) || t.overlay(t.Running()).MayCure(code, t.overlay(next.To))
 }
 
 // nodeDeleted reports that somebody has deleted the Node in mid-change. A kubelet

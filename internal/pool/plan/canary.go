@@ -50,6 +50,9 @@ func (p *planner) judgeCanary() {
 		return
 	case c.UpdatedAt.IsZero():
 		c.UpdatedAt = p.now
+		if p.Record.Slots[n.Name].Unjudged {
+			p.waive(n, []api.Check{api.CheckPods}, fmt.Sprintf("more than %d of its pods were not Ready before the change", maxUnready))
+		}
 	}
 
 	p.wakeAfter(PodPoll)
@@ -65,11 +68,20 @@ func (p *planner) judgeCanary() {
 	case unwell && !n.Ready && p.Record.Slots[n.Name].WasDown && c.HealthySince.IsZero():
 		p.passOver(n) // the revision has not cured it, and is not to blame either
 	case unwell:
-		p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
-		p.revert(n, c.Previous)
+		p.failCanary(n, found)
 	case podsKnown:
 		p.soak(n)
 	}
+}
+
+func (p *planner) failCanary(n *Node, found fault) {
+	r := p.Record
+	slot := r.Slots[n.Name]
+	if r.Failed = (record.Trial{Node: n.Name, Since: slot.Since, Unready: slot.Unready}); p.checks(found.check) {
+		r.Failed.Check = found.check
+	}
+	p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
+	p.revert(n, r.Canary.Previous)
 }
 
 // recovery is how long a canary gets to pass a check.
@@ -85,7 +97,7 @@ func (p *planner) soak(n *Node) {
 		p.wakeAfter(left)
 	} else if p.awaited(n) == "" && p.in.Settings.Err == nil {
 		p.prove()
-		r.Canary, r.PassedOver, r.Baselines = nil, nil, nil
+		r.Canary, r.PassedOver, r.Baselines, r.Failed = nil, nil, nil, record.Trial{}
 	}
 }
 

@@ -4,19 +4,34 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
+
+// startPatience leaves a pod that replaces another time to attach its volumes and warm up.
+const startPatience = 5 * time.Minute
 
 // checks reports whether the target's canary is held to a check. With no soak, only its pods count.
 func (p *planner) checks(check api.Check) bool {
 	return (p.in.Settings.Soak > 0 || check == api.CheckPods) && !slices.Contains(p.in.Accepted, check)
 }
 
+func (p *planner) probes() bool { return p.checks(api.CheckNewPod) || p.checks(api.CheckLogs) }
+
+// unexpected leaves out the checks that the pool's configs are meant to fail.
+func (p *planner) unexpected(checks []api.Check) []api.Check {
+	meant := slices.Concat(p.in.Accepted, p.in.Expected)
+	if slices.Contains(meant, api.CheckNewPod) && slices.Contains(checks, api.CheckNewPod) {
+		return nil // with no pod there is no log
+	}
+	return slices.DeleteFunc(slices.Clone(checks), func(check api.Check) bool { return slices.Contains(meant, check) })
+}
+
 // waive notes checks that the canary cannot be held to, for as long as the pool has its target.
 func (p *planner) waive(n *Node, checks []api.Check, why string) {
-	if len(checks) == 0 {
+	if checks = p.unexpected(checks); len(checks) == 0 {
 		return
 	}
 	names := make([]string, len(checks))
@@ -35,7 +50,7 @@ func (p *planner) waive(n *Node, checks []api.Check, why string) {
 // awaited says what a healthy canary has yet to show, or returns "".
 func (p *planner) awaited(n *Node) string {
 	waiting := func(check api.Check, what string) string { return fmt.Sprintf("the check %q: %s", check, what) }
-	pod, starting := unhealthyPod(p.Record.Slots[n.Name], p.in.Pods[n.Name])
+	pod, starting := unhealthyPod(p.Record.Slots[n.Name], p.podsOf(n))
 	switch result := p.in.Probe; {
 	case p.Probe != nil && result != nil && result.Probe == *p.Probe:
 		return waiting(result.Check, result.Evidence)
@@ -58,11 +73,11 @@ func (p *planner) harmedOnCanary(n *Node) (Pod, bool) {
 	}
 	slot := p.Record.Slots[n.Name]
 	var pods []Pod
-	for _, pod := range p.in.Pods[n.Name] {
+	for _, pod := range p.podsOf(n) {
 		if pod.OutOfMemory && pod.Exited.After(slot.Since) && pod.Killed == "" {
 			pod.Ready, pod.Killed = false, "OOMKilled"
 		}
-		if pod.Killed != "" || pod.Arrived.Before(slot.Since) || p.now.Sub(pod.Arrived) >= p.recovery() {
+		if pod.Killed != "" || pod.Unscheduled != "" || pod.Arrived.Before(slot.Since) || p.now.Sub(pod.Arrived) >= max(p.recovery(), startPatience) {
 			pods = append(pods, pod)
 		}
 	}

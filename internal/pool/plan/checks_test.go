@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -90,13 +91,45 @@ func TestProbeThatCannotBeRunAnyMoreNeitherProvesNorBlames(t *testing.T) {
 	w.expect(t, record.PhaseUpdated)
 }
 
-func TestAcceptedRiskSkipsOnlyItsOwnCheck(t *testing.T) {
-	w := newWorld(2)
-	w.accepted = []api.Check{api.CheckLogs}
-	w.rollTo(logless)
-	if w.expect(t, record.PhaseUpdated); w.record.Status.Notes != nil {
-		t.Errorf("the notes are %v", w.record.Status.Notes)
+func TestAcceptedRiskSkipsOnlyItsOwnCheckAndEndsItsHalt(t *testing.T) {
+	for _, c := range []struct {
+		accepted       api.Check
+		meant, another string
+	}{{api.CheckLogs, logless, podless}, {api.CheckNewPod, podless, logless}} {
+		w := newWorld(2)
+		w.rollTo(c.meant)
+		w.accepted = []api.Check{c.accepted}
+		w.run(ample)
+		if w.expect(t, record.PhaseUpdated); w.record.Status.Notes != nil {
+			t.Errorf("the notes are %v", w.record.Status.Notes)
+		}
+		w.rollTo(empty)
+		w.rollTo(c.another)
+		w.expect(t, record.PhaseHalted)
 	}
+}
+
+func TestRiskThatIsInForceWaivesItsCheckInSilenceAndOnlyIfItFails(t *testing.T) {
+	w := newWorld(5)
+	w.expected = []api.Check{api.CheckLogs}
+	w.rollTo(logless)
+	w.expect(t, record.PhaseHalted, "logs")
+	for _, m := range w.machines {
+		m.noLogs = true
+	}
+	w.probes = 0
+	w.rollTo(good)
+	if w.expect(t, record.PhaseUpdated); w.record.Status.Notes != nil || w.probes != 2 {
+		t.Errorf("%d probes were run, and the notes are %v", w.probes, w.record.Status.Notes)
+	}
+}
+
+func TestNodeThatHasTheTargetAlreadyIsHeldToEveryCheck(t *testing.T) {
+	w := newWorld(6)
+	w.settings.Soak = 0
+	w.rollTo(podless)
+	w.settings.Soak, w.target = 30*time.Second, empty
+	w.run(4 * time.Second)
 	w.rollTo(podless)
 	w.expect(t, record.PhaseHalted, "new pod")
 }
@@ -164,7 +197,7 @@ func TestPodThatIsReplacedAtTheEndOfTheSoakGetsTimeToStart(t *testing.T) {
 	canary.pods, w.target = []plan.Pod{{ID: "1", Owner: "db", Ready: true}}, good
 	w.run(30 * time.Second)
 	canary.pods = []plan.Pod{{Name: "default/db-0", ID: "2", Owner: "db", Arrived: w.now}}
-	w.run(20 * time.Second)
+	w.run(ample)
 	w.expect(t, record.PhaseSoaking, "default/db-0 is starting")
 	canary.pods[0].Ready = true
 	w.run(10 * time.Second)
@@ -180,6 +213,38 @@ func TestOnlyAPodThatWasNotCrashingAlreadyCountsForItsCrash(t *testing.T) {
 		canary.pods = []plan.Pod{{ID: "1", Ready: true, Exited: w.now, OutOfMemory: true}}
 		w.run(ample)
 		w.expect(t, want)
+	}
+}
+
+func TestCrashThatAFailedTrialCausedDoesNotExcuseTheNext(t *testing.T) {
+	w := newWorld(2)
+	runOutOfMemory := func(m *machine) {
+		if m.Current == good {
+			m.pods = []plan.Pod{{ID: "app", Ready: true, Exited: w.now, OutOfMemory: true}}
+		}
+	}
+	w.target = good
+	for range 3 {
+		w.runWith(time.Minute, runOutOfMemory)
+		w.expect(t, record.PhaseHalted, "OOMKilled")
+		w.retry()
+	}
+}
+
+func TestManyUnreadyPodsWaiveTheCheckAloudAndOldEvictedOnesDoNot(t *testing.T) {
+	for killed, want := range map[string]string{"Evicted": `"pods" failed`, "": `not checked for "pods"`} {
+		w := newWorld(1)
+		began := w.now
+		pods := func(m *machine) {
+			m.pods = []plan.Pod{{ID: "app", Ready: m.Current != podKiller}}
+			for i := range 33 {
+				m.pods = append(m.pods, plan.Pod{ID: fmt.Sprint(i), Killed: killed, ReadyChanged: began.Add(-time.Hour)})
+			}
+		}
+		pods(w.machines[0])
+		w.target = podKiller
+		w.runWith(ample, pods)
+		w.expect(t, w.record.Status.Phase, want)
 	}
 }
 
@@ -236,6 +301,17 @@ func TestNodeThatGoesDownSoonAfterARolloutIsNamedAndALaterOneIsOnlyNotReady(t *t
 	w.machines[1].off = true
 	w.run(time.Second)
 	w.expect(t, record.PhaseUpdated, "node n0: WentDown", "node n1: NotReady")
+}
+
+func TestNodeThatJoinsBringsNoSuspicionOnAnOldRollout(t *testing.T) {
+	w := newWorld(2)
+	w.rollTo(good)
+	w.now = w.now.Add(24 * time.Hour)
+	w.machines[1].off = true
+	w.run(time.Minute)
+	w.join().pods = []plan.Pod{}
+	w.run(time.Minute)
+	w.expect(t, record.PhaseUpdated, "node n1: NotReady")
 }
 
 func TestPoolWhoseNodeIsInTwoPoolsIsNotUpdated(t *testing.T) {

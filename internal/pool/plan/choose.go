@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
@@ -36,7 +35,7 @@ func (p *planner) chooseCanary() {
 func (p *planner) survey(candidates []*Node) (best *Node, itsBaseline record.Baseline) {
 	for range maxSurveyed {
 		n := p.bestCanary(candidates)
-		if !p.checks(api.CheckNewPod) {
+		if !p.probes() {
 			return n, itsBaseline
 		}
 		if n == nil || best != nil && !n.Ready {
@@ -49,7 +48,7 @@ func (p *planner) survey(candidates []*Node) (best *Node, itsBaseline record.Bas
 		if best == nil || len(baseline.Waived) < len(itsBaseline.Waived) {
 			best, itsBaseline = n, baseline
 		}
-		if baseline.Waived == nil {
+		if len(p.unexpected(baseline.Waived)) == 0 {
 			break
 		}
 		candidates = without(candidates, n)

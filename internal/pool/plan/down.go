@@ -24,7 +24,8 @@ func (p *planner) noticeDownNodes() {
 		if n.Ready || len(down) == maxDown {
 			continue
 		}
-		if p.wentDown(n) || n.Current != r.Target && slices.Contains(r.Down, n.Name) {
+		// Going back is meant to cure such a node, so it stays listed until it is Ready.
+		if p.wentDown(n) || (n.Current != r.Target || r.Left != "") && slices.Contains(r.Down, n.Name) {
 			down = append(down, n.Name)
 		}
 	}
@@ -34,7 +35,23 @@ func (p *planner) noticeDownNodes() {
 // wentDown reports whether a node with the target has turned NotReady during its rollout, or just after.
 func (p *planner) wentDown(n *Node) bool {
 	r := p.Record
-	return !n.Ready && n.Current == r.Target && !r.Began.IsZero() && !n.ReadyChanged.Before(r.Began) && n.ReadyChanged.Before(r.Changed.Add(aftermath))
+	return !n.Ready && n.Current == r.Target && n.Created.Before(r.Began) && !n.ReadyChanged.Before(r.Began) && n.ReadyChanged.Before(r.Changed.Add(aftermath))
+}
+
+// noteStart opens the time in which the pool is watched for that, or opens it anew after
+// a rest. A node that joins gives no cause to suspect the others.
+func (p *planner) noteStart(n *Node) {
+	r := p.Record
+	rested := len(r.Slots) == 0 && !r.Changed.IsZero() && p.now.Sub(r.Changed) > aftermath
+	if !n.blank() && (r.Began.IsZero() || rested) {
+		r.Began, r.Changed = p.now, time.Time{}
+	}
+}
+
+func (p *planner) noteFinish(n *Node) {
+	if r := p.Record; n.Created.Before(r.Began) {
+		r.Changed = p.now.Truncate(time.Second)
+	}
 }
 
 // ownFaults keep kubelet down for a reason that its config may cure.

@@ -23,8 +23,14 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	slot := p.Record.Slots[node]
 	old, overtaken := p.overtaken[node]
 	slot.Unready, slot.Owners, slot.Unjudged = nil, slices.Clone(old.Owners), false
+	failed := p.Record.Failed
 	for _, pod := range pods {
-		healthy := pod.Ready && slot.Since.Sub(pod.Exited) >= crashMemory
+		if endedLongBefore(slot, pod) {
+			continue
+		}
+		// A crash that a failed trial has caused must not excuse the next.
+		wasSound := failed.Node == node && isJudged(record.Slot{Since: failed.Since, Unready: failed.Unready}, pod)
+		healthy := pod.Ready && (wasSound || slot.Since.Sub(pod.Exited) >= crashMemory)
 		// No revision can bring back a pod that kubelet has ended.
 		mustRecover := overtaken && isJudged(old, pod) && pod.Killed == ""
 		switch {
@@ -51,7 +57,22 @@ func MissingOwners(slot record.Slot, pods []Pod) []string {
 // isJudged reports whether a pod, or the one that it replaces, was Ready before the slot's change.
 func isJudged(slot record.Slot, pod Pod) bool {
 	wasThere := pod.Arrived.Before(slot.Since) || slices.Contains(slot.Owners, pod.Owner)
-	return wasThere && !slot.Unjudged && !slices.Contains(slot.Unready, pod.ID)
+	return wasThere && !slot.Unjudged && !slices.Contains(slot.Unready, pod.ID) && !endedLongBefore(slot, pod)
+}
+
+// endedLongBefore spares a slot from listing the evicted pods that a node collects. The
+// margin is far beyond any skew of the node's clock.
+func endedLongBefore(slot record.Slot, pod Pod) bool {
+	return pod.Killed != "" && !pod.ReadyChanged.IsZero() && slot.Since.Sub(pod.ReadyChanged) >= crashMemory
+}
+
+// podsOf returns a node's pods, if they are known. One that a cordon keeps off it says nothing of a revision.
+func (p *planner) podsOf(n *Node) []Pod {
+	pods := p.in.Pods[n.Name]
+	if n.Cordoned {
+		return slices.DeleteFunc(slices.Clone(pods), func(pod Pod) bool { return pod.Unscheduled != "" && !pod.Daemon })
+	}
+	return pods
 }
 
 // unhealthyPod returns a harmed pod: one that kubelet has ended, if there is any.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
@@ -60,6 +61,6 @@ func (p *planner) followHeartbeat(n *Node) {
 
 func (p *planner) heartbeatShown() bool {
 	c := p.Record.Canary
-	return !p.checks(api.CheckHeartbeat) || c.Heartbeat.Renewals >= enoughRenewals ||
+	return !p.checks(api.CheckHeartbeat) || slices.Contains(p.in.Expected, api.CheckHeartbeat) || c.Heartbeat.Renewals >= enoughRenewals ||
 		p.in.Lease != nil && p.now.Sub(c.HealthySince) >= leasePatience
 }

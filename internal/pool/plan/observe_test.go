@@ -83,3 +83,10 @@ func TestReplacementIsTheSameOwnersPodForTheSameNode(t *testing.T) {
 		t.Errorf("the replacements are %+v", got)
 	}
 }
+
+func TestPodThatIsAlwaysRestartedHasBeenKilledIfItHasEnded(t *testing.T) {
+	pod := corev1.Pod{Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways}, Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}
+	if got := plan.ObservePods([]corev1.Pod{pod}); len(got) != 1 || got[0].Killed == "" {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -50,8 +50,9 @@ type Input struct {
 	Target, RenderError string
 	// Pin is an undo in force. Its revision takes the place of Target.
 	Pin *record.Pin
-	// Accepted lists the checks that the target's authors mean it to fail.
-	Accepted []api.Check
+	// Accepted lists the checks that the target's authors mean it to fail. Expected lists
+	// those that the revision in force may fail for the same reason: they count if they pass before the change.
+	Accepted, Expected []api.Check
 	// Inputs is passed on to the status.
 	Inputs   string
 	Settings Settings
@@ -153,9 +154,6 @@ func Watched(in Input) (finishing, newNodes []string) {
 // pinned returns the input as an undo changes it: neither the configs nor a pause hold it up.
 func (in Input) pinned() Input {
 	if in.Pin != nil {
-		if in.Target != in.Pin.Revision {
-			in.Accepted = nil
-		}
 		in.Target, in.RenderError, in.Settings.Paused = in.Pin.Revision, "", false
 	}
 	return in
@@ -171,6 +169,7 @@ func newPlanner(in Input) *planner {
 	}
 	p.partitionNodes()
 	p.adoptTarget()
+	p.resumeIfAccepted()
 	p.carryBaselines()
 	return p
 }
@@ -221,12 +220,21 @@ func (p *planner) adoptTarget() {
 		return
 	}
 	left := r.Target
-	r.Retry()
+	r.NextAttempt()
 	r.Target, r.Left, r.Waived = p.in.Target, "", record.Note{}
 	if r.IsProved(r.Target) {
 		// Whatever came after a revision that a pool goes back to may be why it does, and loses its proof.
 		r.Left, r.Proved = left, r.Proved[:slices.Index(r.Proved, r.Target)+1]
 		p.prove()
+	}
+}
+
+// resumeIfAccepted tries the target again once its authors have accepted what halted it.
+func (p *planner) resumeIfAccepted() {
+	r := p.Record
+	if r.Halt != nil && r.Halt.Code == record.CodeCanaryUnwell && p.in.Target == r.Target && slices.Contains(p.in.Accepted, r.Failed.Check) {
+		r.NextAttempt()
+		r.Failed.Check = ""
 	}
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -26,8 +27,9 @@ type Pod struct {
 	// it, unless the template has changed. Other pods have none.
 	Owner string
 	// Arrived is when the pod was bound to the node.
-	Arrived time.Time
-	Ready   bool
+	Arrived      time.Time
+	Ready        bool
+	ReadyChanged time.Time
 	// Killed is kubelet's reason for evicting or rejecting the pod.
 	Killed string
 	// Unscheduled is the scheduler's reason for not binding it.
@@ -45,18 +47,26 @@ func ObservePods(list []corev1.Pod) []Pod {
 	pods := make([]Pod, 0, len(list))
 	for i := range list {
 		pod := &list[i]
-		// Only kubelet gives a reason, and a deadline is the pod's own.
-		killed := pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" && pod.Status.Reason != "DeadlineExceeded"
+		killed := wasKilled(pod)
 		if pod.DeletionTimestamp != nil || pod.Namespace == names.ProbeNamespace || isEnding(pod) && !killed {
 			continue
 		}
 		p := observePod(pod)
 		if killed {
-			p.Ready, p.Killed = false, pod.Status.Reason
+			p.Ready, p.Killed = false, cmp.Or(pod.Status.Reason, "by kubelet")
 		}
 		pods = append(pods, p)
 	}
 	return pods
+}
+
+// wasKilled reports whether kubelet has ended a pod. Only kubelet gives a reason, and a
+// deadline is the pod's own. A pod that it rejects while it runs may end with no reason,
+// and even as Succeeded, but one that is always restarted never ends by itself.
+func wasKilled(pod *corev1.Pod) bool {
+	s := pod.Status
+	ended := s.Phase == corev1.PodSucceeded || s.Phase == corev1.PodFailed
+	return ended && s.Reason != "DeadlineExceeded" && (s.Reason != "" || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways)
 }
 
 // isEnding does not wait for the pod's phase, which follows its containers by seconds.
@@ -77,7 +87,7 @@ func observePod(pod *corev1.Pod) Pod {
 	for _, c := range pod.Status.Conditions {
 		switch {
 		case c.Type == corev1.PodReady:
-			p.Ready = c.Status == corev1.ConditionTrue
+			p.Ready, p.ReadyChanged = c.Status == corev1.ConditionTrue, c.LastTransitionTime.Time
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
 			p.Unscheduled = c.Message
 		case c.Type == corev1.PodScheduled && c.LastTransitionTime.After(p.Arrived):

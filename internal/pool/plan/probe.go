@@ -74,7 +74,8 @@ func (p *planner) baseline(n *Node) (record.Baseline, bool) {
 // takeBaseline returns a node's baseline, or asks for the probe that it takes.
 func (p *planner) takeBaseline(n *Node) (record.Baseline, bool) {
 	b, known := p.baseline(n)
-	if known {
+	// A node that has the target already cannot show how it would be without, so nothing is waived.
+	if known || n.Current == p.Record.Target {
 		return b, true
 	}
 	result := &ProbeResult{Check: api.CheckNewPod, Evidence: "the node is not Ready"}
@@ -110,7 +111,7 @@ func (p *planner) carryBaselines() {
 	}
 	r.Baselines = kept
 	// A canary that was started without a baseline is held to every check.
-	if r.Canary != nil && p.checks(api.CheckNewPod) {
+	if r.Canary != nil && p.probes() {
 		n := p.holder(r.Canary.Node)
 		if b, known := p.baseline(n); !known && p.onTrial(n) {
 			r.Baselines = append(r.Baselines, b)
@@ -128,7 +129,7 @@ func (p *planner) onTrial(n *Node) bool {
 func (p *planner) followProbe(n *Node) (fault, bool) {
 	c := p.Record.Canary
 	before, _ := p.baseline(n)
-	if !p.checks(api.CheckNewPod) || c.Probed || slices.Contains(before.Waived, api.CheckNewPod) || !n.Ready || !n.atRest() {
+	if !p.probes() || c.Probed || slices.Contains(before.Waived, api.CheckNewPod) || !n.Ready || !n.atRest() {
 		return fault{}, false
 	}
 	probe := Probe{
@@ -140,6 +141,8 @@ func (p *planner) followProbe(n *Node) (fault, bool) {
 	case result == nil:
 	case result.Outcome == NotRun:
 		p.Probe = &result.Probe // that proves nothing either way, so it is run again
+	case result.Check == api.CheckNewPod && !p.checks(api.CheckNewPod):
+		c.Probed = true
 	case result.Outcome == NoRoom && result.Allocatable[result.Lacking] < before.Allocatable[result.Lacking]:
 		return fault{api.CheckNewPod, "the revision has taken the node's last room: " + result.Evidence, true}, true
 	case result.Outcome == Failed:

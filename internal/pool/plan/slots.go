@@ -45,7 +45,14 @@ func (p *planner) usesBudget(n *Node) bool {
 // change. Such a node does not hold up an undo.
 func (p *planner) unavailableAnyway(n *Node) bool {
 	slot, holds := p.Record.Slots[n.Name]
-	return n.Cordoned || n.MCOBusy || !n.Ready && (!holds || slot.WasDown)
+	switch {
+	case n.Ready || n.Cordoned || n.MCOBusy:
+		return n.Cordoned || n.MCOBusy
+	case !holds:
+		return !p.wentDown(n)
+	}
+	notBegun := n.Current != slot.Want.Revision && n.State != api.StateWorking
+	return slot.WasDown || notBegun
 }
 
 // claim takes a slot for a node, in place of any that it has.
@@ -57,9 +64,7 @@ func (p *planner) claim(n *Node, want api.Attempt, kind record.SlotKind) {
 	if c := p.Record.Canary; c != nil && c.Node == n.Name {
 		p.Record.Canary = nil
 	}
-	if p.Record.Began.IsZero() {
-		p.Record.Began = p.now
-	}
+	p.noteStart(n)
 	if !slices.Contains(p.Claimed, n.Name) {
 		p.Claimed = append(p.Claimed, n.Name)
 		if holds && (!p.asked(n) || !n.atRest() || !p.Record.IsProved(n.Current)) {
@@ -161,7 +166,7 @@ func (p *planner) freeSlots() {
 			return false
 		}
 		delete(r.Slots, n.Name)
-		r.Changed = p.now.Truncate(time.Second)
+		p.noteFinish(n)
 		p.Claimed = slices.DeleteFunc(p.Claimed, func(name string) bool { return name == n.Name })
 		i, _ := slices.BinarySearchFunc(p.idle, n, Order)
 		p.idle = slices.Insert(p.idle, i, n)
@@ -181,8 +186,8 @@ func (p *planner) finished(n *Node) bool {
 	case !n.atRest(), !n.Ready && !slot.WasDown:
 		return false
 	}
-	pods, known := p.in.Pods[n.Name]
-	if _, unhealthy := unhealthyPod(slot, pods); unhealthy || !known {
+	_, known := p.in.Pods[n.Name]
+	if _, unhealthy := unhealthyPod(slot, p.podsOf(n)); unhealthy || !known {
 		p.wakeAfter(PodPoll)
 		return false
 	}

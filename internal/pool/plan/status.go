@@ -164,7 +164,7 @@ func (p *planner) delay(n *Node) (api.Reason, bool) {
 	if !holds {
 		return api.Reason{}, false
 	}
-	if pod, unhealthy := unhealthyPod(slot, p.in.Pods[n.Name]); unhealthy && p.asked(n) && n.atRest() {
+	if pod, unhealthy := unhealthyPod(slot, p.podsOf(n)); unhealthy && p.asked(n) && n.atRest() {
 		return api.Reason{Code: record.CodePodsUnwell, Message: pod.problem()}, true
 	}
 	c := p.Record.Canary
@@ -194,15 +194,15 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 	progress := fmt.Sprintf("%d of %d nodes have %s", t.Updated, t.Nodes, r.Target)
 	// Nodes without an agent are often NotReady too, and are then noted as that.
 	outOfReach := firstNote(t.notes[skipped], t.notes[spending], t.notes[broken])
-	var hurry string
-	if r.Left != "" && p.in.Pin == nil {
+	again, hurry := "run: kubectl kubelet retry "+p.in.Pool, ""
+	if p.in.Pin != nil {
+		again = "repeat the undo" // a retry would end it
+	} else if r.Left != "" {
 		hurry = "; to go back without waiting, run: kubectl kubelet undo " + p.in.Pool
 	}
 	switch {
-	case r.Halt != nil && p.in.Pin != nil:
-		return record.PhaseHalted, fmt.Sprintf("%s; to try again, repeat the undo", r.Halt)
 	case r.Halt != nil:
-		return record.PhaseHalted, fmt.Sprintf("%s; correct the config, or run: kubectl kubelet retry %s", r.Halt, p.in.Pool)
+		return record.PhaseHalted, fmt.Sprintf("%s; correct the config, or %s", r.Halt, again)
 	case p.in.RenderError != "":
 		return record.PhaseInvalid, "frozen at the last good revision: " + p.in.RenderError
 	case s.Err != nil:
@@ -224,7 +224,7 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 	case len(r.Slots) == 0 && t.Updated+t.unreached == t.Nodes && (t.unreached > 0 || t.contested > 0) && (t.Updated == 0 || r.IsProved(r.Target)):
 		return record.PhaseIncomplete, progress + "; the others cannot be given it" + outOfReach
 	case len(r.Slots) == 0 && t.Updated == t.Nodes && t.down > 0:
-		return record.PhaseWaiting, progress + firstNote(t.notes[broken]) + "; undo the change, or if it is not the cause, run: kubectl kubelet retry " + p.in.Pool
+		return record.PhaseWaiting, progress + firstNote(t.notes[broken]) + "; if the change is not the cause, " + again
 	case s.MCOUpdating:
 		return record.PhaseWaiting, "waiting for the Machine Config Operator to finish updating the pool; " + progress
 	case r.IsProved(r.Target) && (len(p.Patches) > 0 || slices.ContainsFunc(p.holders, p.asked)):

@@ -70,3 +70,34 @@ func TestUndoGoesAheadThoughTheConfigsAreInvalid(t *testing.T) {
 	w.rollTo("")
 	w.expect(t, record.PhaseUpdated, good)
 }
+
+func TestUndoSpendsItsBudgetOnNodesThatItTakesDown(t *testing.T) {
+	w := newWorld(12)
+	w.rollTo(good)
+	w.record.Proved, w.pin = []string{downer, good}, &record.Pin{Revision: downer}
+	w.run(ample)
+	w.expectAsked(t, downer, "n0 n1 n2")
+}
+
+func TestUndoPassesANodeThatWasSwitchedOffAsARevertReachedIt(t *testing.T) {
+	w := regretfulWorld(3)
+	w.target = good
+	w.sync()
+	w.machines[0].off = true
+	w.run(time.Minute)
+	w.pin = &record.Pin{Revision: good}
+	w.run(ample)
+	w.expectAsked(t, good, "n0 n1 n2")
+}
+
+func TestNodeThatAnUndoDoesNotCureIsStillNamed(t *testing.T) {
+	w := newWorld(1)
+	w.target = good
+	w.run(time.Minute)
+	at := w.now
+	stayDown := func(m *machine) { m.Ready, m.ReadyChanged = false, at }
+	w.runWith(time.Minute, stayDown)
+	w.pin = &record.Pin{Revision: empty}
+	w.runWith(ample, stayDown)
+	w.expect(t, record.PhaseUpdated, empty, "node n0: WentDown")
+}

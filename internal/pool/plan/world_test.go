@@ -61,7 +61,7 @@ type world struct {
 	target, renderError string
 	settings            plan.Settings
 	pin                 *record.Pin
-	accepted            []api.Check
+	accepted, expected  []api.Check
 	record              *record.Record
 	last                plan.Plan
 
@@ -184,7 +184,7 @@ type view struct {
 func (w *world) view() view {
 	v := view{versions: map[string]int{}, in: plan.Input{
 		Pool: poolName, Record: w.record, Target: w.target, RenderError: w.renderError, Settings: w.settings,
-		Pin: w.pin, Accepted: w.accepted,
+		Pin: w.pin, Accepted: w.accepted, Expected: w.expected,
 		DrainBlockers: map[string]string{},
 	}}
 	for _, m := range w.machines {
@@ -266,11 +266,15 @@ func (w *world) sync() {
 }
 
 // run lets time pass in steps of a second.
-func (w *world) run(d time.Duration) {
+func (w *world) run(d time.Duration) { w.runWith(d, func(*machine) {}) }
+
+// runWith calls each after every step of a machine's.
+func (w *world) runWith(d time.Duration, each func(*machine)) {
 	for end := w.now.Add(d); w.now.Before(end); w.now = w.now.Add(time.Second) {
 		w.sync()
 		for _, m := range w.machines {
 			w.act(m)
+			each(m)
 		}
 	}
 	w.sync()

@@ -40,6 +40,8 @@ type Record struct {
 	Baselines []Baseline `json:"baselines,omitempty"`
 	// Waived names the checks that the target's canary is not held to.
 	Waived Note `json:"waived,omitzero"`
+	// Failed is the last trial that failed a check, until a revision is proved.
+	Failed Trial `json:"failed,omitzero"`
 	// Canary is the one node that has been given an unproved revision.
 	Canary *Canary `json:"canary,omitempty"`
 	// PassedOver lists the canaries of this attempt that never answered.
@@ -66,6 +68,15 @@ type Canary struct {
 	// Probed says that the probe has passed with the revision.
 	Probed    bool      `json:"probed,omitempty"`
 	Heartbeat Heartbeat `json:"heartbeat,omitzero"`
+}
+
+// Trial is what is remembered of a canary that has been sent back.
+type Trial struct {
+	Node  string    `json:"node"`
+	Check api.Check `json:"check,omitempty"`
+	// Since and Unready are its slot's. They tell the pods that it harmed from those that crash anyway.
+	Since   time.Time `json:"since"`
+	Unready []string  `json:"unready,omitempty"`
 }
 
 // Heartbeat counts the renewals of a canary's Lease while its Node stays Ready.
@@ -131,9 +142,15 @@ func (r *Record) IsProved(revision string) bool {
 	return api.IsEmptyRevisionName(revision) || slices.Contains(r.Proved, revision)
 }
 
-// Retry begins a new attempt at the target: it clears a halt, lets failed nodes
-// try again, and stops waiting for pods and nodes that an earlier attempt left unhealthy.
+// Retry is an admin's word that what went wrong was not the target's doing.
 func (r *Record) Retry() {
+	r.NextAttempt()
+	r.Down = nil
+}
+
+// NextAttempt begins a new attempt at the target: it clears a halt, lets failed nodes
+// try again, and stops waiting for pods and nodes that an earlier attempt left unhealthy.
+func (r *Record) NextAttempt() {
 	r.Attempt++
 	r.Halt, r.PassedOver, r.Began, r.Changed = nil, nil, time.Time{}, time.Time{}
 	// Whoever watches must not take the last attempt's end for this one's.
@@ -179,7 +196,7 @@ func (r *Record) Clone() *Record {
 func (r *Record) SameProgress(o *Record) bool {
 	return r.Want() == o.Want() && r.Settled == o.Settled && r.Left == o.Left && r.Waived == o.Waived &&
 		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) &&
-		slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
+		r.Failed.Since.Equal(o.Failed.Since) && r.Failed.Check == o.Failed.Check && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
 		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&
 		r.Canary.equal(o.Canary) && maps.EqualFunc(r.Slots, o.Slots, Slot.equal)
