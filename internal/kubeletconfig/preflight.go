@@ -36,6 +36,8 @@ type Facts struct {
 	MissingPaths []string
 	// NoNameserver says that the file which resolvConf names lists no server that a pod could reach.
 	NoNameserver bool
+	// NotALog is an entry of the directory which podLogsDir names that is no pod's log, if there is any.
+	NotALog string
 	// Running is the config in force, if that is not the node's base config.
 	Running Config
 }
@@ -70,6 +72,9 @@ func (o Overlay) checkField(l leaf, f Facts) finding {
 	}
 	if path := neededPath(l); path != "" && slices.Contains(f.MissingPaths, path) {
 		return refuse(CodeHostMismatch, "%s does not exist on this node", path)
+	}
+	if l.path() == "podLogsDir" && f.NotALog != "" && text(l.value) != f.Running.Typed().PodLogsDir {
+		return refuse(CodeHostMismatch, "kubelet deletes all in that directory that is no pod's log, such as %s", f.NotALog).withHint("name a directory of its own")
 	}
 	// An empty resolver on purpose is a risk, which its author can accept.
 	if path := neededPath(l); l.path() == "resolvConf" && f.NoNameserver && !isRisky(l) && path != ptr.Deref(o.Base.Typed().ResolverConfig, "") {

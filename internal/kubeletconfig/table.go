@@ -250,8 +250,8 @@ var table = []Row{
 	{Field: "kernelMemcgNotification", Timing: AtRestart},
 
 	// Containers' logs.
-	{Field: "podLogsDir", Timing: AtRestart, Guards: ByValidation | ByDrain | ByNewPod | ByLogs | Unchecked,
-		Breaks: "Kubelet looks for running pods' logs in the wrong place, and so may log collectors."},
+	{Field: "podLogsDir", Timing: AtRestart, Guards: ByValidation | ByPreflight | ByDrain | ByNewPod | ByLogs | Unchecked,
+		Breaks: "Kubelet deletes all else in that directory. It looks for running pods' logs in the wrong place, and so may log collectors."},
 	{Field: "containerLogMaxFiles", Timing: AtRestart, Guards: ByValidation | Unchecked,
 		Breaks: "Many files fill the disk, and few lose logs."},
 	{Field: "containerLogMaxSize", Timing: AtRestart, Guards: ByValidation | Unchecked,

@@ -118,3 +118,17 @@ func TestResolverFileWithNoUsableNameserverIsRefused(t *testing.T) {
 		n.apply(spec)
 	})
 }
+
+func TestDirectoryForPodsLogsIsRefusedIfKubeletWouldDeleteOtherFilesThere(t *testing.T) {
+	onNode(t, withConfig, func(n *node) {
+		const spec = "kubeletConfig: {podLogsDir: /data}"
+		for _, name := range []string{"lost+found", "default_web-0_0f0c6a52-7d1e-4b39-9c47-0e8a3d21b6f4", "orders.db"} {
+			n.disk.put("/data/"+name, "")
+		}
+		n.ask(spec)
+		n.settle()
+		n.wantStatus("", api.StateDegraded, api.CodePreflightFailed, "/data/orders.db")
+		n.disk.erase("/data/orders.db")
+		n.apply(spec)
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,9 @@ func ReadFacts(r *host.Reader, l Layout, o Overlay) Facts {
 	if path := ptr.Deref(o.Effective.Typed().ResolverConfig, ""); o.changes("resolvConf") && path != "" {
 		f.NoNameserver = !hasNameserver(r.Text(path))
 	}
+	if o.changes("podLogsDir") {
+		f.NotALog = notALog(r, o.Effective.Typed().PodLogsDir)
+	}
 	atBoot := sysctlsAtBoot(r)
 	for _, name := range kubeletconfig.KernelSysctls() {
 		path := strings.ReplaceAll(name, ".", "/")
@@ -79,6 +83,18 @@ func hasNameserver(resolvConf string) bool {
 		}
 	}
 	return false
+}
+
+// podLogs matches the name of a pod's directory of logs, NAMESPACE_NAME_UID, and what a new file system holds.
+var podLogs = regexp.MustCompile(`^([a-z0-9-]+_[a-z0-9.-]+_[0-9a-f-]{32,36}|lost\+found)$`)
+
+func notALog(r *host.Reader, dir string) string {
+	for _, path := range r.Glob(filepath.Join(dir, "*")) {
+		if !podLogs.MatchString(filepath.Base(path)) {
+			return path
+		}
+	}
+	return ""
 }
 
 func numaMemory(r *host.Reader) map[int]int64 {
