@@ -121,8 +121,8 @@ func retryResumes(t *testing.T, l *labtest.Lab, _ *os.Process) {
 	}](plugin(t, "status worker --watch -o json").expect(1, `"phase": "Halted"`, file))
 	plugin(t, "diagnose "+halted.Pools[0].Notes[0].Node).expect(1, "refused or rolled back", "PreflightFailed", file)
 
-	l.Node("worker-0").WriteFile(file, "")
-	l.Node("worker-1").WriteFile(file, "")
+	l.Node("worker-0").WriteFile(file, "nameserver 10.88.0.1\n")
+	l.Node("worker-1").WriteFile(file, "nameserver 10.88.0.1\n")
 	plugin(t, "retry worker").expect(0, "again, as attempt")
 	plugin(t, "status worker --watch").expect(0, "worker Updated 2/2")
 	if got := l.Node("worker-1").Configz().ResolverConfig; got == nil || *got != file {

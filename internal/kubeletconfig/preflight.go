@@ -77,7 +77,7 @@ func (o Overlay) checkField(l leaf, f Facts) finding {
 		return refuse(CodeHostMismatch, "kubelet deletes all in that directory that is no pod's log, such as %s", f.NotALog).withHint("name a directory of its own")
 	}
 	// An empty resolver on purpose is a risk, which its author can accept.
-	if path := neededPath(l); l.path() == "resolvConf" && f.NoNameserver && !isRisky(l) && path != ptr.Deref(o.Base.Typed().ResolverConfig, "") {
+	if path := neededPath(l); l.path() == "resolvConf" && f.NoNameserver && !isRisky(l) && path != ptr.Deref(f.Running.Typed().ResolverConfig, "") {
 		return refuse(CodeHostMismatch, "%s names no nameserver that a pod could reach", path)
 	}
 	return finding{}

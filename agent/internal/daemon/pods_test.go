@@ -116,6 +116,12 @@ func TestResolverFileWithNoUsableNameserverIsRefused(t *testing.T) {
 		}
 		n.disk.put("/etc/names", "search example.com\r\nnameserver\t10.0.0.2\r\n")
 		n.apply(spec)
+
+		// A file that is in force stops no other change, and no way back.
+		n.disk.put("/etc/names", "")
+		n.apply("kubeletConfig: {resolvConf: /etc/names, maxPods: 9}")
+		n.apply("{}")
+		n.apply("kubeletConfig: {resolvConf: /etc/names, maxPods: 9}")
 	})
 }
 

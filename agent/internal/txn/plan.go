@@ -52,6 +52,7 @@ func (t *step) plan(c Change, live bool) (Plan, error) {
 	if facts.Running = from.Effective; t.Cluster.Node != nil {
 		facts.PodCIDRs = t.Cluster.Node.Spec.PodCIDRs
 	}
+	facts.NoNameserver = facts.NoNameserver && !t.goesBack(c)
 	if p.Warnings, err = preflight(base, to, facts); err != nil {
 		return p, err
 	}
@@ -68,6 +69,11 @@ func (t *step) plan(c Change, live bool) (Plan, error) {
 		_, err = base.Override()
 	}
 	return p, err
+}
+
+// goesBack reports whether c leads to the base config, or to a revision that the node has run.
+func (t *step) goesBack(c Change) bool {
+	return c.To.Revision.IsEmpty() || c.To.name() == t.Previous.name() || c.To.name() == t.Current.name()
 }
 
 // mayRunOtherwise reports whether kubelet's files say too little about what it

@@ -75,7 +75,7 @@ func hasWholeCPUs(pod corev1.Pod) bool {
 // checkRoom refuses a config under which the pods that no drain moves would not fit.
 // Kubelet would reject them, and nothing else could run them. The way back is always open.
 func (t *step) checkRoom(c Change, to kubeletconfig.Config, facts kubeletconfig.Facts) error {
-	if c.To.Revision.IsEmpty() || c.To.name() == t.Previous.name() || c.To.name() == t.Current.name() {
+	if t.goesBack(c) {
 		return nil
 	}
 	staying := slices.DeleteFunc(slices.Clone(t.Cluster.Pods), func(pod corev1.Pod) bool { return !stays(pod) || pod.DeletionTimestamp != nil })

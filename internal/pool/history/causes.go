@@ -75,7 +75,10 @@ func OriginsOf(c pool.Cluster, r pool.Rendering) Origins {
 	}
 	o := Origins{all: c.Configs}
 	if i := slices.IndexFunc(c.Pools, func(p resource.Pool) bool { return p.Name == r.Pool }); i >= 0 {
-		o.Pool = origin(resource.KindPool+"/"+r.Pool, &c.Pools[i].ObjectMeta)
+		// Only a pool's labels and its selector of parents decide which configs reach it.
+		p := c.Pools[i]
+		o.Pool = origin(resource.KindPool+"/"+r.Pool, &p.ObjectMeta)
+		o.Pool.Digest = fmt.Sprint(p.Labels, metav1.FormatLabelSelector(p.MachineConfigSelector))
 	}
 	for _, l := range r.Layers[:min(len(r.Layers), maxOrigins)] {
 		o.Configs = append(o.Configs, origin(l.Config.Source(), &l.Config.ObjectMeta))
