@@ -59,7 +59,7 @@ func (b *bench) reset() error {
 	if b.node.State().HasAgent() {
 		return fmt.Errorf("%s has an agent", b.node.Name)
 	}
-	return b.harm(b.t.Context(), 0)
+	return b.prepare(b.t.Context())
 }
 
 // try writes a value into kubelet's file, and judges the node.

@@ -45,7 +45,7 @@ var choices = map[string][]document{
 	"memoryReservationPolicy": {`"TieredReservation"`},
 	"memorySwap.swapBehavior": {`"NoSwap"`, `"LimitedSwap"`},
 	"podCIDR":                 {`"10.89.250.0/24"`},
-	"podLogsDir":              {`"/var/tmp"`, `"/var/log"`},
+	"podLogsDir":              {`"/var/log/other-pods"`, `"/var/log"`},
 	"providerID":              {`"lab://one-machine"`},
 	"registerWithTaints":      {`[{"key":"example.com/new","effect":"NoSchedule"}]`},
 	"reservedMemory":          {`[{"numaNode":0,"limits":{"memory":"100Mi"}}]`, `[{"numaNode":1,"limits":{"memory":"100Mi"}}]`},

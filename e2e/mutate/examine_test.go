@@ -18,7 +18,7 @@ type finding struct {
 
 // examine judges a node that runs the batch, and returns a finding for each of its values.
 func examine(t *testing.T, j judge, b batch, present document) []finding {
-	switch err := j.harm(t.Context(), watchPeriod); {
+	switch err := j.harm(t.Context()); {
 	case errors.Is(err, errLab):
 		t.Fatal(err)
 	case err != nil:

@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	// watchPeriod outlasts the node controller's grace period of 50s, and the 5s between its rounds.
-	watchPeriod = time.Minute
+	// watchPeriod outlasts the node controller's grace period of 50s with the 5s between
+	// its rounds, and the minute between two of kubelet's garbage collections.
+	watchPeriod = 65 * time.Second
 	// podPatience is for a pod to start or end on a busy machine.
 	podPatience = time.Minute
 	// callPatience is for kubelet to answer a request, with as many tries as fit.
@@ -38,46 +39,68 @@ type judge struct {
 	node *labtest.Node
 }
 
-// harm returns the first thing that is wrong with the node, which has to stay well for the period.
-func (j judge) harm(ctx context.Context, period time.Duration) error {
-	end, name := time.Now().Add(period), "judge-"+strings.ToLower(rand.Text()[:8])
-	defer j.remove(ctx, name)
-	if err := j.startPod(ctx, name); err != nil {
+// bystanders are files that are none of kubelet's business, in the directories that [choices] name.
+const bystanders = "/srv/bystander /var/log/bystander"
+
+// prepare readies a node for a trial, and says why it does not work as it is.
+func (j judge) prepare(ctx context.Context) error {
+	j.node.Sh("touch " + bystanders)
+	_, err := j.use(ctx)
+	return err
+}
+
+// harm returns the first thing that goes wrong on a prepared node in the [watchPeriod].
+func (j judge) harm(ctx context.Context) error {
+	end := time.Now().Add(watchPeriod)
+	before, err := j.use(ctx)
+	if err != nil {
 		return err
 	}
-	// Kubelet has dealt with its own restart by now, so the node has no more reason to change.
-	readySince := j.node.Condition(corev1.NodeReady).LastTransitionTime
-	if err := j.usePod(ctx, name); err != nil {
-		return err
-	}
-	if err := j.checkClosed(ctx); err != nil {
-		return err
-	}
-	var before map[string]int32
-	if err := j.await(ctx, "the node's pods do not live", podPatience, func(ctx context.Context) (err error) {
-		before, err = j.residentRestarts(ctx)
-		return err
-	}); err != nil {
-		return err
-	}
-	for ; ; time.Sleep(time.Second) {
-		if err := j.checkConditions(readySince); err != nil {
+	for ; time.Now().Before(end); time.Sleep(time.Second) {
+		if err := j.checkConditions(before.readySince); err != nil {
 			return err
 		}
-		if time.Now().After(end) {
-			break
-		}
 	}
-	if period == 0 {
-		return nil
+	if lost := j.node.Sh("for f in " + bystanders + "; do [ -e $f ] || echo $f; done"); lost != "" {
+		return fmt.Errorf("kubelet deletes files that are not its own: %s", strings.Fields(lost))
 	}
 	return j.await(ctx, "the node's pods do not live", callPatience, func(ctx context.Context) error {
-		after, err := j.residentRestarts(ctx)
-		if err == nil && !maps.Equal(before, after) {
-			err = fmt.Errorf("their restarts went from %v to %v", before, after)
+		restarts, err := j.residentRestarts(ctx)
+		if err == nil && !maps.Equal(before.restarts, restarts) {
+			err = fmt.Errorf("their restarts went from %v to %v", before.restarts, restarts)
 		}
 		return err
 	})
+}
+
+// steady is what no longer changes on a node that works.
+type steady struct {
+	readySince metav1.Time
+	restarts   map[string]int32
+}
+
+// use does once what a node is there for.
+func (j judge) use(ctx context.Context) (s steady, err error) {
+	name := "judge-" + strings.ToLower(rand.Text()[:8])
+	defer j.remove(ctx, name)
+	if err := j.startPod(ctx, name); err != nil {
+		return s, err
+	}
+	// Kubelet has dealt with its own restart by now.
+	s.readySince = j.node.Condition(corev1.NodeReady).LastTransitionTime
+	if err := j.usePod(ctx, name); err != nil {
+		return s, err
+	}
+	if err := j.checkClosed(ctx); err != nil {
+		return s, err
+	}
+	if err := j.await(ctx, "the node's pods do not live", podPatience, func(ctx context.Context) (err error) {
+		s.restarts, err = j.residentRestarts(ctx)
+		return err
+	}); err != nil {
+		return s, err
+	}
+	return s, j.checkConditions(s.readySince)
 }
 
 // errKubeletExited is the one harm that needs no patience.

@@ -89,7 +89,7 @@ func (p *pool) reset() error {
 			go func() {
 				err := errLab // in case a failure of the lab ends this goroutine
 				defer func() { harms <- err }()
-				err = judge{p.lab, node}.harm(p.t.Context(), 0)
+				err = judge{p.lab, node}.prepare(p.t.Context())
 			}()
 		}
 		if err := errors.Join(<-harms, <-harms); err != nil {
