@@ -21,7 +21,7 @@ func report(t *testing.T, values []mutation, l *ledger) {
 		case harmlessStopped:
 			t.Errorf("%s does no harm, but was stopped (%s): %s", m, r.Rollout.StoppedBy, r.Rollout.Message)
 		case unconfirmed:
-			t.Logf("the refusal of %s is not confirmed: %s", m, refusedOnPrinciple[m.field])
+			t.Logf("the refusal of %s is not confirmed: %s", m, unconfirmable[m.field])
 		}
 	}
 	for _, b := range l.HarmfulBatches {

@@ -11,7 +11,7 @@ const (
 	refusedByBoth     verdict = "refused as invalid, and kubelet exits on it"
 	refusedAndIgnored verdict = "refused, and kubelet ignores it"
 	needsAcceptRisk   verdict = "needs accept-risk, for a harm that the judge does not see"
-	unconfirmed       verdict = "refused on principle, for a harm that the judge does not see"
+	unconfirmed       verdict = "refused, for a harm that the judge does not see"
 	noEffect          verdict = "equal to the present value"
 	harmfulReached    verdict = "FAILURE: harmful, and reached the second node"
 	harmlessStopped   verdict = "FAILURE: harmless, and stopped"
@@ -24,12 +24,12 @@ var verdicts = []verdict{
 	harmfulReached, harmlessStopped, notJudged, notRun,
 }
 
-// refusedOnPrinciple are the fields whose refusal this judge cannot confirm, each with the reason.
+// unconfirmable are the fields whose refusal this judge cannot confirm, each with the reason.
 // The refusal of any other value that does no harm is a failure.
-var refusedOnPrinciple = map[string]string{
-	"cgroupDriver":  "kubelet takes the driver from a runtime that names one, and from this field otherwise",
+var unconfirmable = map[string]string{
 	"clusterDNS":    "the lab has no DNS",
 	"clusterDomain": "the lab has no DNS",
+	"resolvConf":    "the lab has no DNS",
 	"staticPodPath": "the lab's control plane is not made of static pods",
 	"logLevel":      "OpenShift's API allows only 0 to 10",
 }
@@ -37,6 +37,7 @@ var refusedOnPrinciple = map[string]string{
 func verdictOn(m mutation, results map[string]result) verdict {
 	r, tried := results[m.String()]
 	stoppedBy, f := r.Rollout.StoppedBy, r.Finding
+	refused := stoppedBy == byWebhook || stoppedBy == byAgent
 	switch {
 	case m.inForce:
 		return noEffect
@@ -54,9 +55,9 @@ func verdictOn(m mutation, results map[string]result) verdict {
 		return harmfulStopped
 	case (stoppedBy == byAcceptRisk || stoppedBy == byCanary) && len(batch{m}.risks()) > 0:
 		return needsAcceptRisk
-	case f.Ignored && (stoppedBy == byWebhook || stoppedBy == byAgent):
+	case f.Ignored && refused:
 		return refusedAndIgnored
-	case stoppedBy == byWebhook && refusedOnPrinciple[m.field] != "":
+	case refused && unconfirmable[m.field] != "":
 		return unconfirmed
 	}
 	return harmlessStopped
