@@ -64,13 +64,12 @@ func (j judge) harm(ctx context.Context) error {
 	if lost := j.node.Sh("for f in " + bystanders + "; do [ -e $f ] || echo $f; done"); lost != "" {
 		return fmt.Errorf("kubelet deletes files that are not its own: %s", strings.Fields(lost))
 	}
-	return j.await(ctx, "the node's pods do not live", callPatience, func(ctx context.Context) error {
-		restarts, err := j.residentRestarts(ctx)
-		if err == nil && !maps.Equal(before.restarts, restarts) {
-			err = fmt.Errorf("their restarts went from %v to %v", before.restarts, restarts)
-		}
-		return err
-	})
+	// The first pod may have been admitted before the Node's status showed the new config.
+	after, err := j.use(ctx)
+	if err == nil && !maps.Equal(before.restarts, after.restarts) {
+		err = fmt.Errorf("the restarts of the node's pods went from %v to %v", before.restarts, after.restarts)
+	}
+	return err
 }
 
 // steady is what no longer changes on a node that works.

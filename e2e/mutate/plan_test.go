@@ -84,7 +84,7 @@ func (b batch) split(evidence string) (parts []batch) {
 // suspects begin the names of values that are tried alone, the most suspicious first. They
 // save the splitting of batches, and decide nothing.
 var suspects = []string{
-	`evictionSoft.memory.available="200000Mi"`, `kubeReserved.pid="1000000"`, `maxOpenFiles=1$`,
+	`podLogsDir="/var/log"`, `evictionSoft.memory.available="200000Mi"`, `kubeReserved.pid="1000000"`, `maxOpenFiles=1$`,
 	`cgroupsPerQOS=`, `runtimeRequestTimeout="1s"`, `kubeAPIQPS=1$`, `port=1$`, `authentication.x509.clientCAFile=`,
 	`contentType="application/yaml"`, `featureGates={"All`, `tlsCipherSuites=["TLS_ECDHE_ECDSA`, `tlsCipherSuites=["TLS_RSA`,
 	`maxPods=1$`, `podsPerCore=1$`, `evictionHard.memory.available="100000Mi"`, `reservedSystemCPUs="0-1"`, `reservedSystemCPUs="1000"`,
@@ -92,7 +92,7 @@ var suspects = []string{
 	`cgroupRoot="/system.slice"`, `systemCgroups=`, `kubeletCgroups=`, `enforceNodeAllocatable=["pods",`, `failCgroupV1=`,
 	`containerRuntimeEndpoint="unix`, `imageServiceEndpoint=` + string(wrongSocket), `tlsCertFile="/`, `tlsPrivateKeyFile="/`,
 	`showHiddenMetricsForVersion="1.0"`, `reservedMemory=[{"numaNode":1`, `healthzPort=1$`, `logging.verbosity=1000`,
-	`containerLogMaxSize="1"`, `podLogsDir="/var/log"`, `resolvConf="/`,
+	`containerLogMaxSize="1"`, `resolvConf="/`,
 	`logging.options.json.infoBufferSize="1"`, `logging.options.json.infoBufferSize="64Mi"`,
 	`logging.options.text.infoBufferSize="1"`, `logging.options.text.infoBufferSize="64Mi"`,
 }
