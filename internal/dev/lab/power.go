@@ -105,7 +105,8 @@ func (n *Node) PowerOff(ctx context.Context) error {
 // PowerCut ends the node at once. What it had not synced to its disk is lost.
 func (n *Node) PowerCut() error {
 	if pid := n.systemd().pid(); pid != 0 {
-		if err := n.cut(pid); err != nil && n.On() { // it may have been going down anyway
+		// It may have been going down anyway. An init that is exiting has no mounts left, but lasts as long as a frozen child.
+		if err := n.cut(pid); err != nil && n.On() && !errors.Is(err, os.ErrNotExist) {
 			return fmt.Errorf("cutting the power of %s: %w", n.Name, err)
 		}
 	}
