@@ -107,6 +107,8 @@ func (s ruleInput) capacityRules(v *violations) {
 		}
 		switch {
 		case capacity == 0:
+		case reserved > capacity && r.name == "pid": // kubelet checks only the resources that a Node reports
+			v.add(warn(CodeExceedsCapacity, "%s of pid is reserved in all, and the node has %s", r.show(reserved), r.show(capacity)), fields...)
 		case reserved > capacity && !listed: // topologyRules names the CPUs
 			v.add(refuse(CodeExceedsCapacity, "%s of %s is reserved in all, and the node has %s", r.show(reserved), r.name, r.show(capacity)), fields...)
 		case reserved <= capacity && s.allocatable(r) <= 0:

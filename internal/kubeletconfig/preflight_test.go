@@ -22,7 +22,7 @@ func TestPreflightRefusesWithTheNumbers(t *testing.T) {
 		`kubeReserved: {memory: 8E}`:                            "error: of memory",
 		`kubeReserved: {cpu: 8E}`:                               "error: of cpu",
 		`systemReserved: {ephemeral-storage: 95Gi}`:             "error: ephemeral-storage … 100Gi",
-		`systemReserved: {pid: 40000}`:                          "error: 40000 of pid … 32768",
+		`systemReserved: {pid: 40000}`:                          "warning: 40000 of pid … 32768",
 		`reservedSystemCPUs: 0-3`:                               "warning: leaves no cpu",
 		`reservedSystemCPUs: 0-7`:                               "error: lacks CPUs 4-7 … are 0-3",
 		`evictionHard: {memory.available: 9Gi}`:                 "error: already crossed: 8Gi of 32Gi",
