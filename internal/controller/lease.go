@@ -9,9 +9,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
@@ -31,6 +33,13 @@ var (
 	errLeaseDeleted  = errors.New("the leader's Lease is gone, perhaps because etcd was restored")
 	errLeaseUnseen   = errors.New("the leader's Lease was out of reach for long enough to hide a restore of etcd")
 )
+
+// electionEvents gives a lock, which knows only the old Events API, a recorder of the new one.
+type electionEvents struct{ events.EventRecorder }
+
+func (e electionEvents) Eventf(lease runtime.Object, kind, reason, format string, args ...any) {
+	e.EventRecorder.Eventf(lease, nil, kind, reason, "Elect", format, args...)
+}
 
 // newLeaseLock returns the lock that controller-runtime would make for itself.
 func newLeaseLock(config *rest.Config) (*resourcelock.LeaseLock, error) {

@@ -97,7 +97,7 @@ func newManager(config *rest.Config, o options) (manager.Manager, *restoreGuard,
 	if err != nil {
 		return nil, nil, err
 	}
-	lock.LockConfig.EventRecorder = mgr.GetEventRecorderFor(lock.Identity()) //nolint:staticcheck // The lock takes only the old kind of recorder.
+	lock.LockConfig.EventRecorder = electionEvents{mgr.GetEventRecorder(names.Controller)}
 	return mgr, guard, nil
 }
 
