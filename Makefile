@@ -28,7 +28,7 @@ programs := ./cmd/...
 simulated := $(MODULE)/agent/internal/daemon
 unit = $(filter-out $(pure) $(simulated),$(shell go list ./... | grep -v '/e2e/')) ./e2e/summary
 # The slowest start first, so that the run does not end on one of them alone.
-slow := $(wildcard $(addprefix ./e2e/,apply heal rollout lifecycle))
+slow := $(wildcard $(addprefix ./e2e/,apply lifecycle rollout heal mutate))
 e2e := $(slow) $(filter-out $(slow) ./e2e/summary,$(patsubst %/,%,$(sort $(dir $(wildcard ./e2e/*/*_test.go)))))
 else
 programs := ./cmd/kubectl-kubelet
@@ -44,7 +44,7 @@ skips += $(if $(has_cc),,--skip 'the race detector: it needs a C compiler')
 is_root := $(filter 0,$(shell id -u))
 in_lab := LAB_PROGRAMS='$(CURDIR)/bin' go test -count=1 -vet=off
 
-.PHONY: help build demo test lint bench soak vulncheck prepare previous-release clean
+.PHONY: help build demo test lint bench soak mutate vulncheck prepare previous-release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -98,6 +98,9 @@ bench: prepare ## Measure the figures of docs/performance.md (root; wants a quie
 FAULTS ?= 300
 soak: prepare ## Run a campaign of FAULTS random faults; SEED=N repeats one, WITHOUT=REGEXP omits kinds (root)
 	$(in_lab) -v -timeout 0 ./e2e/soak -faults $(FAULTS) -seed $(or $(SEED),0) -without '$(WITHOUT)'
+
+mutate: prepare ## Try slips in every field of kubelet's config; FLAGS=-resume goes on with the last run (root)
+	$(in_lab) -v -timeout 0 ./e2e/mutate -all $(FLAGS)
 
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
