@@ -42,9 +42,10 @@ race = $(if $(has_cc),CGO_ENABLED=1 go test -race,go test)
 skips += $(if $(has_cc),,--skip 'the race detector: it needs a C compiler')
 
 is_root := $(filter 0,$(shell id -u))
+good_changes := '^TestGoodChanges'
 in_lab := LAB_PROGRAMS='$(CURDIR)/bin' go test -count=1 -vet=off
 
-.PHONY: help build demo test lint bench soak mutate vulncheck prepare previous-release clean
+.PHONY: help build demo test lint bench soak mutate changes vulncheck prepare previous-release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -89,7 +90,7 @@ test: prepare ## Run the unit tests, and as root the tests in the lab
 		go test -json $(pure) || echo FAILED; \
 		$(if $(simulated),$(race) -json -run $(loop_tests) $(simulated) || echo FAILED;) \
 		$(if $(simulated),go test -json -skip $(loop_tests) $(simulated) || echo FAILED;) \
-		$(if $(e2e),$(in_lab) -json -p 3 -timeout 30m $(e2e) || echo FAILED;) } | bin/summary $(skips)
+		$(if $(e2e),$(in_lab) -json -p 3 -timeout 30m -skip $(good_changes) $(e2e) || echo FAILED;) } | bin/summary $(skips)
 
 bench: prepare ## Measure the figures of docs/performance.md (root; wants a quiet machine)
 	$(in_lab) -p 1 -timeout 2h -run '^$$' -bench . -benchtime 1x \
@@ -101,6 +102,9 @@ soak: prepare ## Run a campaign of FAULTS random faults; SEED=N repeats one, WIT
 
 mutate: prepare ## Try slips in every field of kubelet's config; FLAGS=-resume goes on with the last run (root)
 	$(in_lab) -v -timeout 0 ./e2e/mutate -all $(FLAGS)
+
+changes: prepare ## Take a pool that has other troubles through twenty good changes (root)
+	$(in_lab) -v -timeout 0 -run $(good_changes) ./e2e/rollout -changes 20
 
 GOLANGCI_LINT ?= bin/tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
