@@ -26,7 +26,7 @@ func Displaces(before, after Config, f Facts, w Workload) []string {
 	for _, r := range resources {
 		request := w.Requests[corev1.ResourceName(r.name)]
 		held := r.value(request.String())
-		if left := will.allocatable(r); r.capacity(f) > 0 && left < was.allocatable(r) && left < held {
+		if left := will.allocatable(r); r.capacity(f) > 0 && left < was.allocatable(r) && max(left, 0) < held {
 			reasons = append(reasons, fmt.Sprintf("pods request %s of %s, and %s will be allocatable", r.show(held), r.name, r.show(max(left, 0))))
 		}
 	}
