@@ -80,6 +80,7 @@ type daemon struct {
 	hold       hold
 	target     targetMemory
 	answer     chan<- txn.Outcome // for the request that txn has
+	ended      *txn.Outcome       // of that request, until the step is over
 	blindSince time.Time          // zero while systemd answers
 	loggedErr  string
 }

@@ -47,6 +47,10 @@ func (d *daemon) step(ctx context.Context) time.Duration {
 	if ctx.Err() == nil { // a step that was cut short has seen nothing true
 		d.publish(s)
 	}
+	if d.ended != nil { // last, so that whatever the admin looks at next agrees with the answer
+		d.answer <- *d.ended
+		d.ended = nil
+	}
 	return time.Until(wake.Earliest(d.txn.Status().Next, s.Time.Add(wake.Soonest(rest, s.Recheck))))
 }
 
@@ -153,7 +157,7 @@ func (d *daemon) execute(ctx context.Context, s txn.Snapshot, action txn.Action)
 	case txn.Log:
 		d.log.Info(a.Line)
 	case txn.Answer:
-		d.answer <- a.Outcome
+		d.ended = &a.Outcome
 	default:
 		return d.node.Apply(ctx, d.seen(s), action)
 	}

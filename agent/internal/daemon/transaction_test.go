@@ -472,6 +472,25 @@ func TestAdminHearsOfARevisionOnlyOnceItWouldOutlastAPowerCut(t *testing.T) {
 	})
 }
 
+func TestAdminHearsOfARevertOnlyOnceNothingIsLeftOfTheRevision(t *testing.T) {
+	onNode(t, withDir, func(n *node) {
+		n.submit(numbered(4, ""))
+		n.wait(time.Minute)
+		r := n.submit("{}")
+		var late []string
+		n.before = func(op string) error {
+			if len(r.outcome) > 0 && !isRead(op) {
+				late = append(late, op)
+			}
+			return nil
+		}
+		n.wait(time.Minute)
+		if outcome := <-r.outcome; !outcome.Applied || late != nil {
+			n.failf("the admin heard %+v, and then the agent went on: %q", outcome, late)
+		}
+	})
+}
+
 func TestRequestThatCannotBeginIsAnswered(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
 		n.failOn(errors.New("systemd does not answer"), "read the unit")

@@ -97,21 +97,18 @@ func (t *step) reconcile() {
 		t.trouble = reason(api.CodeConflict, "another program keeps rewriting %s; it is restored ever more slowly, and before each start of kubelet", path)
 		t.wakeAt(t.now.Add(retryPause))
 	}
-	failing := t.errors.lasted(t.now, retryPause)
 	t.files.none, t.reconciling = false, t.k.Up()
 
-	// The files depend on the unit as the override leaves it. But an override that
-	// keeps failing must not keep them from being written.
-	if !failing {
+	// A revision's files depend on the unit as the override leaves it. But an override
+	// that keeps failing must not keep them from being written.
+	empty := t.InForce().Revision.IsEmpty()
+	if empty || t.errors.lasted(t.now, retryPause) {
+		t.reconcileFiles()
 		t.reconcileOverride(overrideExists)
-	}
-	if !t.stale {
+	} else if t.reconcileOverride(overrideExists); !t.stale {
 		t.reconcileFiles()
 	}
-	if failing {
-		t.reconcileOverride(overrideExists)
-	}
-	t.files.none = t.err == nil && !t.stale && t.files.settled && t.InForce().Revision.IsEmpty() && !overrideExists
+	t.files.none = t.err == nil && !t.stale && t.files.settled && empty && !overrideExists
 }
 
 // reconcileOverride installs, refreshes or removes the override. It stays after a
