@@ -31,8 +31,9 @@ type View struct {
 	ReadyChanged time.Time
 	// Blocked is why kubelet is down, if the agent says that it is.
 	Blocked api.Code
-	// Pressure lists the pressure conditions that are True.
-	Pressure []string
+	// Pressure lists the pressure conditions that are True, the last since PressureChanged.
+	Pressure        []string
+	PressureChanged time.Time
 
 	Cordoned bool
 	// Tainted is set while the node has the draining taint, added at TaintedAt.
@@ -76,6 +77,9 @@ func Read(node *corev1.Node) View {
 		case corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure:
 			if !slices.Contains(v.Pressure, string(c.Type)) {
 				v.Pressure = append(v.Pressure, string(c.Type))
+			}
+			if c.LastTransitionTime.After(v.PressureChanged) {
+				v.PressureChanged = c.LastTransitionTime.UTC()
 			}
 		}
 	}

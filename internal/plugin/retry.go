@@ -114,7 +114,7 @@ func retryHelps(rec *record.Record) bool {
 	}
 	s := rec.Status
 	mayBeUnsaid := s.MoreNotes > 0 && len(rec.Slots) > 0 && s.Phase != record.PhaseSoaking
-	return rec.Halt != nil || s.Counts.Degraded > 0 || len(rec.PassedOver) > 0 || slices.ContainsFunc(s.Notes, stuck) || mayBeUnsaid
+	return rec.Halt != nil || s.Counts.Degraded > 0 || len(rec.PassedOver)+len(rec.Down) > 0 || slices.ContainsFunc(s.Notes, stuck) || mayBeUnsaid
 }
 
 func (r retried) print(p printer) {

@@ -38,6 +38,10 @@ type poolStatus struct {
 	Counts    record.Counts `json:"counts"`
 	Notes     []record.Note `json:"notes,omitempty"`
 	MoreNotes int           `json:"moreNotes,omitempty"`
+	// Down lists the nodes that a change may have put out of service.
+	Down []string `json:"down,omitempty"`
+	// refused says that the configs are, which a pin keeps out of the phase.
+	refused bool
 }
 
 type nodeStatus struct {
@@ -60,9 +64,9 @@ func statusCommand(c *cluster) *cobra.Command {
 A pool is Pending until the controller has seen the latest change to any config
 or pool, so the end of an earlier rollout is never taken for that of a new one.
 
-The exit status is 1 if a pool is Halted or Invalid, or is Updated with a node that
-has been NotReady since. With --watch it is 0 only if every pool ends Updated:
-Paused, Incomplete and a timeout give 1 too.`,
+The exit status is 1 if a pool is Halted, its configs are refused, or it is Updated with
+a node that has been NotReady or under pressure since. With --watch it is 0 only if every
+pool ends Updated: Paused, Incomplete and a timeout give 1 too.`,
 		Example: `  # All pools and nodes
   kubectl kubelet status
 
@@ -154,6 +158,7 @@ func newPoolStatus(name string, rec *record.Record, digest string) poolStatus {
 	s := poolStatus{
 		Name: name, Phase: rec.Status.Phase, Message: rec.Status.Message, Target: rec.Target, Attempt: rec.Attempt, Pinned: rec.Status.Pinned,
 		SoakEnds: rec.Status.SoakEnds, Counts: rec.Status.Counts, Notes: rec.Status.Notes, MoreNotes: rec.Status.MoreNotes,
+		Down: rec.Down, refused: rec.Status.RenderError != "",
 	}
 	if rec.Status.Inputs != digest {
 		s.markPending("the latest change")
@@ -168,8 +173,7 @@ func (s *poolStatus) markPending(what string) {
 }
 
 func (s poolStatus) failed() bool {
-	wentDown := slices.ContainsFunc(s.Notes, func(n record.Note) bool { return n.Code == record.CodeWentDown })
-	return s.Phase == record.PhaseHalted || s.Phase == record.PhaseInvalid || s.updated() && wentDown
+	return s.Phase == record.PhaseHalted || s.Phase == record.PhaseInvalid || s.updated() && (len(s.Down) > 0 || s.refused)
 }
 
 func (s poolStatus) updated() bool { return s.Phase == record.PhaseUpdated }

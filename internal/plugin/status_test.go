@@ -57,6 +57,18 @@ func TestAPoolIsNotIncompleteForANodeThatIsNoLongerHeld(t *testing.T) {
 	}
 }
 
+func TestAPoolThatIsUpdatedFailsForANodeThatWentDownOrConfigsThatAreRefused(t *testing.T) {
+	updated := record.Status{Phase: record.PhaseUpdated}
+	down := &record.Record{Status: updated, Down: []string{"a"}}
+	if !newPoolStatus("worker", down, "").failed() || !retryHelps(down) {
+		t.Error("a node that went down counts for nothing")
+	}
+	updated.Pinned, updated.RenderError = "rendered-worker-1", "maxPod is not a field"
+	if s := newPoolStatus("worker", &record.Record{Status: updated}, ""); !s.failed() || !strings.Contains(s.Message, "maxPod") {
+		t.Errorf("a pin hides the refusal: %+v", s)
+	}
+}
+
 func TestRetryLeavesAHealthyRolloutAlone(t *testing.T) {
 	noting := func(code api.Code) record.Record {
 		return record.Record{Status: record.Status{Phase: record.PhaseSoaking, Notes: []record.Note{{Reason: api.Reason{Code: code}}}}}

@@ -107,15 +107,11 @@ func (c *clients) undo(ctx context.Context, pool, to string) (record.Pin, error)
 	}
 	// A new attempt looks at the nodes afresh, and so passes over one that has gone down in mid-change.
 	return pin, c.editRecord(ctx, pool, func(rec *record.Record) (bool, error) {
-		switch repeated := earlier != nil; {
-		case repeated && retryHelps(rec):
-			rec.Retry()
-		case rec.Halt != nil || len(rec.Slots) > 0 && rec.Canary == nil:
+		again := earlier != nil && retryHelps(rec) || rec.Halt != nil || len(rec.Slots) > 0 && rec.Canary == nil
+		if again {
 			rec.NextAttempt()
-		default:
-			return false, nil
 		}
-		return true, nil
+		return again, nil
 	})
 }
 

@@ -61,6 +61,7 @@ func (u *undoer) look(ctx context.Context) (fleet, error) {
 	if err != nil {
 		return f, err
 	}
+	f.Pools[0].refused = false // configs that are refused may be why the admin goes back
 	return f, u.checkStalled(f)
 }
 

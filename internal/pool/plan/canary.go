@@ -50,11 +50,9 @@ func (p *planner) judgeCanary() {
 		return
 	case c.UpdatedAt.IsZero():
 		c.UpdatedAt = p.now
-		if p.Record.Slots[n.Name].Unjudged {
-			p.waive(n, []api.Check{api.CheckPods}, fmt.Sprintf("more than %d of its pods were not Ready before the change", maxUnready))
-		}
 	}
 
+	p.nameExcusedPods(n)
 	p.wakeAfter(PodPoll)
 	found, unwell := p.checkCanary(n)
 	if failure, failed := p.followProbe(n); failed && !found.final {
@@ -77,7 +75,8 @@ func (p *planner) judgeCanary() {
 func (p *planner) failCanary(n *Node, found fault) {
 	r := p.Record
 	slot := r.Slots[n.Name]
-	if r.Failed = (record.Trial{Node: n.Name, Since: slot.Since, Unready: slot.Unready}); p.checks(found.check) {
+	r.Failed = record.Trial{Node: n.Name, Revision: r.Target, Since: slot.Since, Unready: slot.Unready, Owners: slot.Owners}
+	if p.checks(found.check) {
 		r.Failed.Check = found.check
 	}
 	p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})

@@ -11,6 +11,7 @@ import (
 )
 
 // startPatience leaves a pod that replaces another time to attach its volumes and warm up.
+// It is also kubelet's longest back-off for a container that has crashed.
 const startPatience = 5 * time.Minute
 
 // checks reports whether the target's canary is held to a check. With no soak, only its pods count.
@@ -20,9 +21,16 @@ func (p *planner) checks(check api.Check) bool {
 
 func (p *planner) probes() bool { return p.checks(api.CheckNewPod) || p.checks(api.CheckLogs) }
 
-// unexpected leaves out the checks that the pool's configs are meant to fail.
-func (p *planner) unexpected(checks []api.Check) []api.Check {
-	meant := slices.Concat(p.in.Accepted, p.in.Expected)
+// unexplained returns the checks that a node has not passed without the target, but
+// for those that the pool's configs are meant to fail.
+func (p *planner) unexplained(b record.Baseline) []api.Check {
+	if b.Inconclusive {
+		return except(b.Waived, p.in.Accepted)
+	}
+	return except(b.Waived, slices.Concat(p.in.Accepted, p.in.Expected))
+}
+
+func except(checks, meant []api.Check) []api.Check {
 	if slices.Contains(meant, api.CheckNewPod) && slices.Contains(checks, api.CheckNewPod) {
 		return nil // with no pod there is no log
 	}
@@ -31,7 +39,7 @@ func (p *planner) unexpected(checks []api.Check) []api.Check {
 
 // waive notes checks that the canary cannot be held to, for as long as the pool has its target.
 func (p *planner) waive(n *Node, checks []api.Check, why string) {
-	if checks = p.unexpected(checks); len(checks) == 0 {
+	if checks = except(checks, p.in.Accepted); len(checks) == 0 {
 		return
 	}
 	names := make([]string, len(checks))
@@ -45,6 +53,19 @@ func (p *planner) waive(n *Node, checks []api.Check, why string) {
 		message = earlier + "; " + message
 	}
 	p.Record.Waived = record.Note{Node: n.Name, Reason: api.Reason{Code: record.CodeCheckWaived, Message: message}}
+}
+
+// nameExcusedPods says aloud when the check "pods" is weaker on a canary than it should be.
+func (p *planner) nameExcusedPods(n *Node) {
+	slot, pods := p.Record.Slots[n.Name], p.in.Pods[n.Name]
+	excused := func(pod Pod) bool {
+		return pod.Killed == "" && slices.Contains(slot.Unready, pod.ID) && p.judgedInFailedTrial(n.Name, pod)
+	}
+	if slot.Unjudged {
+		p.waive(n, []api.Check{api.CheckPods}, fmt.Sprintf("more than %d of its pods were not Ready before the change", maxUnready))
+	} else if i := slices.IndexFunc(pods, excused); i >= 0 {
+		p.waive(n, []api.Check{api.CheckPods}, "pod "+pods[i].Name+" has not recovered from the last try, so only the others count")
+	}
 }
 
 // awaited says what a healthy canary has yet to show, or returns "".
@@ -65,8 +86,8 @@ func (p *planner) awaited(n *Node) string {
 }
 
 // harmedOnCanary returns a pod that the canary has harmed. One that has just replaced
-// another gets its own time to start. A container that has run out of memory counts
-// even if it is Ready again.
+// another, or that an earlier trial has left unready, gets its own time to start. A
+// container that has run out of memory counts even if it is Ready again.
 func (p *planner) harmedOnCanary(n *Node) (Pod, bool) {
 	if !p.checks(api.CheckPods) {
 		return Pod{}, false
@@ -75,9 +96,13 @@ func (p *planner) harmedOnCanary(n *Node) (Pod, bool) {
 	var pods []Pod
 	for _, pod := range p.podsOf(n) {
 		if pod.OutOfMemory && pod.Exited.After(slot.Since) && pod.Killed == "" {
-			pod.Ready, pod.Killed = false, "OOMKilled"
+			pod.Ready, pod.Killed = false, oomKilled
 		}
-		if pod.Killed != "" || pod.Unscheduled != "" || pod.Arrived.Before(slot.Since) || p.now.Sub(pod.Arrived) >= max(p.recovery(), startPatience) {
+		starting := pod.Arrived
+		if !pod.ReadyChanged.IsZero() && pod.ReadyChanged.Before(slot.Since) {
+			starting = slot.Since
+		}
+		if pod.Killed != "" || pod.Unscheduled != "" || starting.Before(slot.Since) || p.now.Sub(starting) >= max(p.recovery(), startPatience) {
 			pods = append(pods, pod)
 		}
 	}

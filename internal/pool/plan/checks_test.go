@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"fmt"
 	"testing"
 	"time"
@@ -271,49 +272,6 @@ func TestRevisionThatDoesNotCureANodeIsNotBlamedForIt(t *testing.T) {
 	w.expect(t, record.PhaseUpdated)
 }
 
-func TestNodeThatGoesDownAfterItsChangeIsNamedAndTakesTheFix(t *testing.T) {
-	w := newWorld(3)
-	w.settings.Soak, w.target = 0, downer
-	w.run(ample)
-	w.expect(t, record.PhaseWaiting, "node n0: WentDown")
-	w.rollTo(good)
-	w.expect(t, record.PhaseUpdated)
-}
-
-func TestRolloutDoesNotEndWhileANodeThatItTookDownIsNotReady(t *testing.T) {
-	w := newWorld(3)
-	w.settings.MaxUnavailable, w.target = intstr.FromInt(3), good
-	w.runUntilProved(t)
-	w.machines[0].off = true
-	w.run(ample)
-	w.expect(t, record.PhaseWaiting, "node n0: WentDown", "retry")
-	w.retry()
-	w.sync()
-	w.expect(t, record.PhaseUpdated, "node n0: NotReady")
-}
-
-func TestNodeThatGoesDownSoonAfterARolloutIsNamedAndALaterOneIsOnlyNotReady(t *testing.T) {
-	w := newWorld(2)
-	w.target = good
-	w.run(time.Minute)
-	w.machines[0].off = true
-	w.run(ample)
-	w.machines[1].off = true
-	w.run(time.Second)
-	w.expect(t, record.PhaseUpdated, "node n0: WentDown", "node n1: NotReady")
-}
-
-func TestNodeThatJoinsBringsNoSuspicionOnAnOldRollout(t *testing.T) {
-	w := newWorld(2)
-	w.rollTo(good)
-	w.now = w.now.Add(24 * time.Hour)
-	w.machines[1].off = true
-	w.run(time.Minute)
-	w.join().pods = []plan.Pod{}
-	w.run(time.Minute)
-	w.expect(t, record.PhaseUpdated, "node n1: NotReady")
-}
-
 func TestPoolWhoseNodeIsInTwoPoolsIsNotUpdated(t *testing.T) {
 	w := newWorld(1)
 	w.machines[0].Contested = true
@@ -321,4 +279,68 @@ func TestPoolWhoseNodeIsInTwoPoolsIsNotUpdated(t *testing.T) {
 	w.expect(t, record.PhaseUpdated)
 	w.rollTo(good)
 	w.expect(t, record.PhaseIncomplete, "InTwoPools")
+}
+
+// hungry has a node's pod run out of memory 10 s into a revision of that name. Without it, the pod needs 80 s to be Ready again.
+func (w *world) hungry() func(*machine) {
+	killed, unready := map[string]time.Time{}, map[string]time.Time{}
+	return func(m *machine) {
+		if is(m.Current, "hungry") && w.now.Sub(m.since) > 10*time.Second {
+			killed[m.Name], unready[m.Name] = w.now, cmp.Or(unready[m.Name], w.now)
+		}
+		at := killed[m.Name]
+		m.pods = []plan.Pod{{
+			Name: "default/app", ID: "app", Ready: w.now.Sub(at) > 80*time.Second, ReadyChanged: unready[m.Name], Exited: at, OutOfMemory: !at.IsZero(),
+		}}
+	}
+}
+
+func TestPodThatIsStillInBackOffFromTheLastTrialIsJudgedAgainOrNamed(t *testing.T) {
+	for name, c := range map[string]struct {
+		next func(*world)
+		want record.Phase
+		says string
+	}{
+		"an edit that harms it too": {func(w *world) { w.target = "hungry2" }, record.PhaseHalted, "OOMKilled"},
+		"a fix":                     {func(w *world) { w.target = good }, record.PhaseUpdated, good},
+		"a retry":                   {(*world).retry, record.PhaseUpdated, "default/app has not recovered from the last try"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2)
+			pods := w.hungry()
+			w.target = "hungry1"
+			w.runWith(time.Minute, pods)
+			w.expect(t, record.PhaseHalted, "OOMKilled")
+			c.next(w)
+			w.runWith(ample, pods)
+			w.expect(t, c.want, c.says)
+		})
+	}
+}
+
+func TestRetryDoesNotExcuseAPodThatWasReplacedInTheFailedTrial(t *testing.T) {
+	w := newWorld(1)
+	w.machines[0].pods = []plan.Pod{{ID: "1", Owner: "db", Ready: true}}
+	pods := func(m *machine) {
+		switch {
+		case m.Current != good:
+		case m.pods[0].ID == "1":
+			m.pods = []plan.Pod{{ID: "2", Owner: "db", Arrived: w.now, Ready: true}}
+		case w.now.Sub(m.since) > 10*time.Second:
+			m.pods[0].Exited, m.pods[0].OutOfMemory = w.now, true
+		}
+	}
+	w.target = good
+	for range 2 {
+		w.runWith(time.Minute, pods)
+		w.expect(t, record.PhaseHalted, "OOMKilled")
+		w.retry()
+	}
+}
+
+func TestRiskThatIsInForceDoesNotExplainANodeThatIsFull(t *testing.T) {
+	w := newWorld(3)
+	w.expected, w.machines[0].full = []api.Check{api.CheckNewPod}, true
+	w.rollTo(logless)
+	w.expect(t, record.PhaseHalted, "node n1", "logs")
 }

@@ -27,7 +27,7 @@ func (p *planner) chooseCanary() {
 	p.start(n)
 	r.Canary = &record.Canary{Node: n.Name, Attempt: r.Attempt, Previous: previous}
 	r.Waived = record.Note{}
-	p.waive(n, baseline.Waived, "without the revision, "+baseline.Why)
+	p.waive(n, p.unexplained(baseline), "without the revision, "+baseline.Why)
 }
 
 // survey returns the best canary that passes the probe without the target, or else
@@ -48,7 +48,7 @@ func (p *planner) survey(candidates []*Node) (best *Node, itsBaseline record.Bas
 		if best == nil || len(baseline.Waived) < len(itsBaseline.Waived) {
 			best, itsBaseline = n, baseline
 		}
-		if len(p.unexpected(baseline.Waived)) == 0 {
+		if len(p.unexplained(baseline)) == 0 {
 			break
 		}
 		candidates = without(candidates, n)

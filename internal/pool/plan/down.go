@@ -8,34 +8,48 @@ import (
 )
 
 const (
-	// aftermath is how long after a rollout a node that turns NotReady is put down to it.
-	// The node controller takes 50 s to notice a kubelet that has gone silent.
+	// aftermath is how long after a rollout a node's trouble is put down to it. The node
+	// controller takes 50 s to notice a kubelet that has gone silent.
 	aftermath = 2 * time.Minute
 	// maxDown keeps the record small. Any one of the nodes is enough to raise the alarm.
 	maxDown = 64
 )
 
-// noticeDownNodes keeps the list of the nodes that a change may have taken down. No
-// slot waits for a heartbeat, so a node may have been let go just before it did.
+// noticeDownNodes keeps the list of the nodes that a change may have put out of service.
+// No slot waits for a heartbeat or for kubelet's first look at its eviction thresholds, so
+// a node may have been let go just before. A later change may not cure it, so it stays listed.
 func (p *planner) noticeDownNodes() {
 	r := p.Record
 	var down []string
 	for _, n := range p.in.Nodes {
-		if n.Ready || len(down) == maxDown {
+		if n.Ready && n.Pressure == nil || len(down) == maxDown {
 			continue
 		}
-		// Going back is meant to cure such a node, so it stays listed until it is Ready.
-		if p.wentDown(n) || (n.Current != r.Target || r.Left != "") && slices.Contains(r.Down, n.Name) {
+		if p.wentDown(n) || p.cameUnderPressure(n) || slices.Contains(r.Down, n.Name) || p.downInSlot(n) && r.Slots[n.Name].Want == r.Want() {
 			down = append(down, n.Name)
 		}
 	}
 	r.Down = down
 }
 
-// wentDown reports whether a node with the target has turned NotReady during its rollout, or just after.
-func (p *planner) wentDown(n *Node) bool {
+func (p *planner) wentDown(n *Node) bool { return !n.Ready && p.followsChange(n, n.ReadyChanged) }
+
+// cameUnderPressure needs the list, because a restarted kubelet reports an old pressure as new.
+func (p *planner) cameUnderPressure(n *Node) bool {
+	before := p.Record.Pressed
+	return n.Pressure != nil && p.followsChange(n, n.PressureChanged) && !slices.Contains(before, n.Name) && len(before) < maxDown
+}
+
+// followsChange reports whether a node has the target, and a time lies in its rollout or just after.
+func (p *planner) followsChange(n *Node, at time.Time) bool {
 	r := p.Record
-	return !n.Ready && n.Current == r.Target && n.Created.Before(r.Began) && !n.ReadyChanged.Before(r.Began) && n.ReadyChanged.Before(r.Changed.Add(aftermath))
+	return n.Current == r.Target && n.Created.Before(r.Began) && !at.Before(r.Began) && at.Before(r.Changed.Add(aftermath))
+}
+
+// downInSlot reports whether a node that is done with its change keeps its slot for not being Ready.
+func (p *planner) downInSlot(n *Node) bool {
+	slot, holds := p.Record.Slots[n.Name]
+	return !n.Ready && holds && !slot.WasDown && p.asked(n) && n.atRest()
 }
 
 // noteStart opens the time in which the pool is watched for that, or opens it anew after
@@ -43,8 +57,19 @@ func (p *planner) wentDown(n *Node) bool {
 func (p *planner) noteStart(n *Node) {
 	r := p.Record
 	rested := len(r.Slots) == 0 && !r.Changed.IsZero() && p.now.Sub(r.Changed) > aftermath
-	if !n.blank() && (r.Began.IsZero() || rested) {
-		r.Began, r.Changed = p.now, time.Time{}
+	if n.blank() || !r.Began.IsZero() && !rested {
+		p.notePressure(n)
+		return
+	}
+	r.Began, r.Changed, r.Pressed = p.now, time.Time{}, nil
+	for _, other := range p.in.Nodes {
+		p.notePressure(other)
+	}
+}
+
+func (p *planner) notePressure(n *Node) {
+	if r := p.Record; n.Pressure != nil && len(r.Pressed) < maxDown && !slices.Contains(r.Pressed, n.Name) {
+		r.Pressed = append(slices.Clip(r.Pressed), n.Name)
 	}
 }
 

@@ -23,16 +23,17 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	slot := p.Record.Slots[node]
 	old, overtaken := p.overtaken[node]
 	slot.Unready, slot.Owners, slot.Unjudged = nil, slices.Clone(old.Owners), false
-	failed := p.Record.Failed
+	// After a retry, a pod that has not recovered is excused. Another revision has to wait for it.
+	anotherTrial := slot.Want.Revision != p.Record.Failed.Revision && !p.Record.IsProved(slot.Want.Revision)
 	for _, pod := range pods {
 		if endedLongBefore(slot, pod) {
 			continue
 		}
 		// A crash that a failed trial has caused must not excuse the next.
-		wasSound := failed.Node == node && isJudged(record.Slot{Since: failed.Since, Unready: failed.Unready}, pod)
+		wasSound := p.judgedInFailedTrial(node, pod)
 		healthy := pod.Ready && (wasSound || slot.Since.Sub(pod.Exited) >= crashMemory)
 		// No revision can bring back a pod that kubelet has ended.
-		mustRecover := overtaken && isJudged(old, pod) && pod.Killed == ""
+		mustRecover := (overtaken && isJudged(old, pod) || wasSound && anotherTrial) && pod.Killed == ""
 		switch {
 		case !healthy && !mustRecover:
 			slot.Unready = append(slot.Unready, pod.ID)
@@ -45,6 +46,11 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	}
 	slot.Owners = slot.Owners[:min(len(slot.Owners), maxListed-len(slot.Unready))]
 	p.Record.Slots[node] = slot
+}
+
+func (p Plan) judgedInFailedTrial(node string, pod Pod) bool {
+	failed := p.Record.Failed
+	return failed.Node == node && isJudged(record.Slot{Since: failed.Since, Unready: failed.Unready, Owners: failed.Owners}, pod)
 }
 
 // MissingOwners returns those of a slot's owners that have no pod on its node any more.

@@ -62,6 +62,16 @@ func TestJobWhoseContainerHasEndedIsNotObservedThoughItsPhaseLags(t *testing.T) 
 	}
 }
 
+func TestJobThatHasRunOutOfMemoryCountsAsKilled(t *testing.T) {
+	pod := corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{
+		{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: "OOMKilled"}}},
+	}}}
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	if got := plan.ObservePods([]corev1.Pod{pod}); len(got) != 1 || got[0].Killed != "OOMKilled" {
+		t.Errorf("it is observed as %+v", got)
+	}
+}
+
 func TestReplacementIsTheSameOwnersPodForTheSameNode(t *testing.T) {
 	pod := func(name, kind, template, node string) corev1.Pod {
 		term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Values: []string{node}}}}

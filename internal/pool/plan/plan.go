@@ -154,7 +154,7 @@ func Watched(in Input) (finishing, newNodes []string) {
 // pinned returns the input as an undo changes it: neither the configs nor a pause hold it up.
 func (in Input) pinned() Input {
 	if in.Pin != nil {
-		in.Target, in.RenderError, in.Settings.Paused = in.Pin.Revision, "", false
+		in.Target, in.Settings.Paused = in.Pin.Revision, false
 	}
 	return in
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
-// idLength is enough to tell one node's pods apart.
-const idLength = 8
+const (
+	// idLength is enough to tell one node's pods apart.
+	idLength = 8
+	// oomKilled is the reason of a container that the kernel has ended for lack of memory.
+	oomKilled = "OOMKilled"
+)
 
 // Pod is what a rollout knows of a pod that is meant to run on its node.
 type Pod struct {
@@ -30,7 +34,7 @@ type Pod struct {
 	Arrived      time.Time
 	Ready        bool
 	ReadyChanged time.Time
-	// Killed is kubelet's reason for evicting or rejecting the pod.
+	// Killed says why the pod has been ended for good, as by an eviction or a rejection.
 	Killed string
 	// Unscheduled is the scheduler's reason for not binding it.
 	Unscheduled string
@@ -47,26 +51,33 @@ func ObservePods(list []corev1.Pod) []Pod {
 	pods := make([]Pod, 0, len(list))
 	for i := range list {
 		pod := &list[i]
-		killed := wasKilled(pod)
-		if pod.DeletionTimestamp != nil || pod.Namespace == names.ProbeNamespace || isEnding(pod) && !killed {
+		killed := whyKilled(pod)
+		if pod.DeletionTimestamp != nil || pod.Namespace == names.ProbeNamespace || isEnding(pod) && killed == "" {
 			continue
 		}
 		p := observePod(pod)
-		if killed {
-			p.Ready, p.Killed = false, cmp.Or(pod.Status.Reason, "by kubelet")
-		}
+		p.Ready, p.Killed = p.Ready && killed == "", killed
 		pods = append(pods, p)
 	}
 	return pods
 }
 
-// wasKilled reports whether kubelet has ended a pod. Only kubelet gives a reason, and a
-// deadline is the pod's own. A pod that it rejects while it runs may end with no reason,
-// and even as Succeeded, but one that is always restarted never ends by itself.
-func wasKilled(pod *corev1.Pod) bool {
-	s := pod.Status
+// whyKilled returns "" unless kubelet or the kernel has ended a pod. Only kubelet gives a
+// reason, and a deadline is the pod's own. A pod that it rejects while it runs may end with
+// no reason, and even as Succeeded, but one that is always restarted never ends by itself.
+func whyKilled(pod *corev1.Pod) string {
+	s, always := pod.Status, pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
 	ended := s.Phase == corev1.PodSucceeded || s.Phase == corev1.PodFailed
-	return ended && s.Reason != "DeadlineExceeded" && (s.Reason != "" || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways)
+	outOfMemory := func(c corev1.ContainerStatus) bool {
+		return c.State.Terminated != nil && c.State.Terminated.Reason == oomKilled
+	}
+	switch {
+	case ended && s.Reason != "DeadlineExceeded" && (s.Reason != "" || always):
+		return cmp.Or(s.Reason, "by kubelet")
+	case pod.Spec.RestartPolicy == corev1.RestartPolicyNever && slices.ContainsFunc(s.ContainerStatuses, outOfMemory):
+		return oomKilled
+	}
+	return ""
 }
 
 // isEnding does not wait for the pod's phase, which follows its containers by seconds.
@@ -97,7 +108,7 @@ func observePod(pod *corev1.Pod) Pod {
 	for _, c := range pod.Status.ContainerStatuses {
 		// The reason Unknown is what a reboot leaves.
 		if last := c.LastTerminationState.Terminated; last != nil && last.Reason != "Unknown" && last.FinishedAt.After(p.Exited) {
-			p.Exited, p.OutOfMemory = last.FinishedAt.Time, last.Reason == "OOMKilled"
+			p.Exited, p.OutOfMemory = last.FinishedAt.Time, last.Reason == oomKilled
 		}
 	}
 	return p

@@ -85,6 +85,7 @@ func (p *planner) takeBaseline(n *Node) (record.Baseline, bool) {
 		}
 	}
 	b.Why, b.Took, b.Allocatable = result.Evidence, result.Took, result.Allocatable
+	b.Inconclusive = result.Outcome == NotRun || result.Outcome == NoRoom
 	switch {
 	case result.Outcome == Passed:
 	case result.Check == api.CheckLogs:

@@ -33,7 +33,7 @@ func (p *planner) usesBudget(n *Node) bool {
 	case p.in.Pin != nil && p.unavailableAnyway(n):
 		return false
 	case !holds:
-		return !n.Contested && n.unavailable()
+		return !n.Contested && (n.unavailable() || p.cameUnderPressure(n))
 	case slot.Kind == record.SlotNew:
 		return !n.Ready || n.Cordoned || n.MCOBusy
 	default:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
@@ -93,7 +94,7 @@ func (p *planner) tally() *tally {
 			}
 			continue
 		}
-		if t.Nodes++; p.wentDown(n) {
+		if t.Nodes++; p.wentDown(n) || p.cameUnderPressure(n) {
 			t.down++
 		}
 		switch {
@@ -129,6 +130,8 @@ func (p *planner) note(n *Node, updated bool) (api.Reason, urgency) {
 		return n.reasonOr(api.Code(api.StateDegraded), "the agent gave no reason"), broken
 	case !n.Ready && (slices.Contains(p.Record.Down, n.Name) || p.downInSlot(n)):
 		return say(record.CodeWentDown, "it has turned NotReady since its last change"), broken
+	case n.Pressure != nil && slices.Contains(p.Record.Down, n.Name):
+		return say(record.CodeUnderPressure, "it has come under "+strings.Join(n.Pressure, " and ")+" since its last change"), broken
 	}
 	if why, delayed := p.delay(n); delayed {
 		return why, delaying
@@ -150,12 +153,6 @@ func (p *planner) note(n *Node, updated bool) (api.Reason, urgency) {
 		return n.reasonOr(api.CodeApplying, "its agent has yet to report the revision in force in this boot"), spending
 	}
 	return api.Reason{}, nothingToNote
-}
-
-// downInSlot reports whether a node that is done with its change keeps its slot for not being Ready.
-func (p *planner) downInSlot(n *Node) bool {
-	slot, holds := p.Record.Slots[n.Name]
-	return holds && !slot.WasDown && p.asked(n) && n.atRest()
 }
 
 // delay says why a node's slot has not been freed, once that is worth saying.
@@ -203,7 +200,7 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 	switch {
 	case r.Halt != nil:
 		return record.PhaseHalted, fmt.Sprintf("%s; correct the config, or %s", r.Halt, again)
-	case p.in.RenderError != "":
+	case p.in.RenderError != "" && p.in.Pin == nil:
 		return record.PhaseInvalid, "frozen at the last good revision: " + p.in.RenderError
 	case s.Err != nil:
 		return record.PhaseInvalid, "no node is started: " + s.Err.Error()

@@ -69,6 +69,9 @@ func TestUndoGoesAheadThoughTheConfigsAreInvalid(t *testing.T) {
 	w.renderError, w.pin = "maxPod is not a field", &record.Pin{Revision: good}
 	w.rollTo("")
 	w.expect(t, record.PhaseUpdated, good)
+	if got := w.record.Status.RenderError; got != w.renderError {
+		t.Errorf("of the configs the status says %q", got)
+	}
 }
 
 func TestUndoSpendsItsBudgetOnNodesThatItTakesDown(t *testing.T) {

@@ -34,8 +34,10 @@ type Record struct {
 	// Began is when this attempt started its first node, and Changed when one last finished.
 	Began   time.Time `json:"began,omitzero"`
 	Changed time.Time `json:"changed,omitzero"`
-	// Down lists the nodes that have turned NotReady during or just after a rollout.
-	Down []string `json:"down,omitempty"`
+	// Down lists the nodes that have turned NotReady, or come under pressure, during or
+	// just after a rollout. Pressed lists those that were under pressure before their change.
+	Down    []string `json:"down,omitempty"`
+	Pressed []string `json:"pressed,omitempty"`
 	// Baselines say what the candidates for the canary could do without the target.
 	Baselines []Baseline `json:"baselines,omitempty"`
 	// Waived names the checks that the target's canary is not held to.
@@ -72,11 +74,13 @@ type Canary struct {
 
 // Trial is what is remembered of a canary that has been sent back.
 type Trial struct {
-	Node  string    `json:"node"`
-	Check api.Check `json:"check,omitempty"`
-	// Since and Unready are its slot's. They tell the pods that it harmed from those that crash anyway.
+	Node     string    `json:"node"`
+	Revision string    `json:"revision,omitempty"`
+	Check    api.Check `json:"check,omitempty"`
+	// These are its slot's. They tell the pods that it harmed from those that crash anyway.
 	Since   time.Time `json:"since"`
 	Unready []string  `json:"unready,omitempty"`
+	Owners  []string  `json:"owners,omitempty"`
 }
 
 // Heartbeat counts the renewals of a canary's Lease while its Node stays Ready.
@@ -94,6 +98,8 @@ type Baseline struct {
 	// Waived lists the checks that it did not pass, and Why holds the evidence.
 	Waived []api.Check `json:"waived,omitempty"`
 	Why    string      `json:"why,omitempty"`
+	// Inconclusive says that the probe got no chance: the node was full or not Ready, or the pod was refused.
+	Inconclusive bool `json:"inconclusive,omitempty"`
 	// Took is how long the probe needed, and Allocatable the room that the node had for pods.
 	Took        time.Duration    `json:"took,omitempty"`
 	Allocatable map[string]int64 `json:"allocatable,omitempty"`
@@ -195,7 +201,7 @@ func (r *Record) Clone() *Record {
 // SameProgress reports whether two records differ in their Status at most.
 func (r *Record) SameProgress(o *Record) bool {
 	return r.Want() == o.Want() && r.Settled == o.Settled && r.Left == o.Left && r.Waived == o.Waived &&
-		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) &&
+		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) && slices.Equal(r.Pressed, o.Pressed) &&
 		r.Failed.Since.Equal(o.Failed.Since) && r.Failed.Check == o.Failed.Check && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
 		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&

@@ -26,7 +26,7 @@ type Status struct {
 	Message string `json:"message,omitempty"`
 	// SoakEnds is when the canary will have proved the target, if it stays healthy.
 	SoakEnds time.Time `json:"soakEnds,omitzero"`
-	// RenderError is why the pool is frozen at its last good revision.
+	// RenderError is why the configs are refused. Unless it is pinned, the pool is frozen at its last good revision.
 	RenderError string `json:"renderError,omitempty"`
 	Counts      Counts `json:"counts"`
 	// Notes name the nodes that need attention, the most pressing first.
@@ -112,16 +112,17 @@ func (n Note) String() string { return "node " + n.Node + ": " + n.Reason.String
 
 // What the controller itself finds wrong with a node.
 const (
-	CodeCanaryUnwell api.Code = "CanaryUnwell"
-	CodePodsUnwell   api.Code = "PodsUnwell"
-	CodeCheckWaived  api.Code = "CheckWaived"
-	CodeWentDown     api.Code = "WentDown"
-	CodeSlow         api.Code = "Slow"
-	CodeNotReady     api.Code = "NotReady"
-	CodeCordoned     api.Code = "Cordoned"
-	CodeMCOUpdating  api.Code = "MachineConfigUpdating"
-	CodeNoAgent      api.Code = "NoAgent"
-	CodeInTwoPools   api.Code = "InTwoPools"
+	CodeCanaryUnwell  api.Code = "CanaryUnwell"
+	CodePodsUnwell    api.Code = "PodsUnwell"
+	CodeCheckWaived   api.Code = "CheckWaived"
+	CodeWentDown      api.Code = "WentDown"
+	CodeUnderPressure api.Code = "UnderPressure"
+	CodeSlow          api.Code = "Slow"
+	CodeNotReady      api.Code = "NotReady"
+	CodeCordoned      api.Code = "Cordoned"
+	CodeMCOUpdating   api.Code = "MachineConfigUpdating"
+	CodeNoAgent       api.Code = "NoAgent"
+	CodeInTwoPools    api.Code = "InTwoPools"
 )
 
 // Inputs digests whatever can change a rendering in the given objects, which
