@@ -14,20 +14,19 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
-	"github.com/kubelet-agent/kubelet-agent/internal/names"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
-// StartController runs the controller as a child process until the test ends, so
+// StartController runs a build of the controller as a child process until the test ends, so
 // that the test can freeze it, or ask the kernel what it costs.
-func StartController(t testing.TB, args ...string) *os.Process {
+func StartController(t testing.TB, program string, args ...string) *os.Process {
 	t.Helper()
 	output, err := os.Create(filepath.Join(t.TempDir(), "controller.log"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer output.Close()
-	cmd := exec.Command(Program(t, names.Controller), args...)
+	cmd := exec.Command(program, args...)
 	cmd.Env = append(os.Environ(), "GOMEMLIMIT=100MiB") // as in its Deployment
 	cmd.Stderr, cmd.SysProcAttr = output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {

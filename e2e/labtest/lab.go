@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -74,6 +75,24 @@ func Program(t testing.TB, name string) string {
 		t.Fatal(err)
 	}
 	return filepath.Join(dir, name)
+}
+
+// PreviousRelease returns the directory with that release's programs and deploy/.
+// Without the git history the test is skipped even in CI, since no set-up can supply it.
+func PreviousRelease(t testing.TB) string {
+	t.Helper()
+	checkout, err := lab.Checkout()
+	var dir string
+	if err == nil {
+		dir, err = lab.Output(exec.Command("make", "--silent", "--no-print-directory", "-C", checkout, "previous-release"))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if dir == "" {
+		t.Skip("the previous release is built from the git history, which this checkout lacks; try: git fetch --unshallow")
+	}
+	return strings.TrimSpace(dir)
 }
 
 // TryKubectl returns kubectl's standard output, trimmed. An error quotes its standard error.

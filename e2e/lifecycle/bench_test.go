@@ -16,7 +16,7 @@ import (
 func BenchmarkCanary(b *testing.B) {
 	const rounds, soak = 3, 30 * time.Second
 	labtest.Require(b)
-	previousPrograms := previousRelease(b)
+	previousPrograms := labtest.PreviousRelease(b)
 	options := lab.Options{Nodes: lab.Workers(3), Product: true, NoAudit: true}
 	current := startLab(b, "current", options)
 	b.Setenv("LAB_PROGRAMS", previousPrograms)

@@ -23,7 +23,7 @@ import (
 func TestUpgradeFromThePreviousReleaseInMidRollout(t *testing.T) {
 	t.Parallel()
 	labtest.Require(t)
-	previous := previousRelease(t)
+	previous := labtest.PreviousRelease(t)
 	l := startLab(t, "upgrade", lab.Options{Nodes: []lab.NodeSpec{{Layout: lab.RHCOS412}, {Layout: lab.RHCOS422}, {Layout: lab.Kubeadm}}})
 	canary, second, last := l.Node("worker-0"), l.Node("worker-1"), l.Node("worker-2") // in the rollout's order
 	c := upgradeCluster{newAdmin(t, l), []*labtest.Node{canary, second, last}}
@@ -99,17 +99,6 @@ func TestUpgradeFromThePreviousReleaseInMidRollout(t *testing.T) {
 		}
 		wantEqual(t, "kubelet's config", baseConfigs, each(c.nodes, config))
 	})
-}
-
-// previousRelease returns the directory with that release's programs and deploy/.
-// Without the git history the test is skipped even in CI, since no set-up can supply it.
-func previousRelease(t testing.TB) string {
-	t.Helper()
-	dir := run(t, exec.Command("make", "--silent", "--no-print-directory", "-C", checkout, "previous-release"))
-	if dir == "" {
-		t.Skip("the upgrade test builds the previous release from the git history, which this checkout lacks; try: git fetch --unshallow")
-	}
-	return dir
 }
 
 // upgradeCluster is a standalone cluster whose admin has the new release at hand.

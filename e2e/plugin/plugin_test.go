@@ -13,6 +13,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
 var (
@@ -28,7 +29,7 @@ func TestAnAdminsDay(t *testing.T) {
 	l.InstallAPI()
 	plugin(t, "status").expect(1, "there are no pools", "controller")
 
-	controller := labtest.StartController(t)
+	controller := labtest.StartController(t, labtest.Program(t, names.Controller))
 	l.Node("worker-0").InstallAgent("--settle=1s")
 	l.Node("worker-1").InstallAgent("--settle=1s")
 	labtest.Eventually(t, "the agents report", func() error {

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
+	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
 // controller is the real program as a child process, so that the kernel can say
@@ -28,9 +30,13 @@ type controller struct {
 var controllersStarted int
 
 func startController(t testing.TB) *controller {
+	return startBuild(t, labtest.Program(t, names.Controller))
+}
+
+func startBuild(t testing.TB, program string) *controller {
 	controllersStarted++
 	host := fmt.Sprintf("127.0.0.%d", 1+controllersStarted%250)
-	process := labtest.StartController(t, "--metrics-address="+host+":18080", "--health-address="+host+":18081", "--webhook-address="+host+":19443")
+	process := labtest.StartController(t, program, "--metrics-address="+host+":18080", "--health-address="+host+":18081", "--webhook-address="+host+":19443")
 	return &controller{t: t, pid: process.Pid, host: host}
 }
 
@@ -58,13 +64,19 @@ func (c *controller) peakMB() float64 {
 	return sum(c.t, string(status), `(?m)^VmHWM:\s+(\d+) kB`) * 1024 / 1e6
 }
 
-func (c *controller) metrics() string {
-	response, err := http.Get("http://" + c.host + ":18080/metrics")
-	must(c.t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	must(c.t, err)
-	return string(body)
+// metrics waits until the controller leads, and has synced the pool.
+func (c *controller) metrics() (text string) {
+	labtest.Eventually(c.t, "the pool's metrics", func() error {
+		response, err := http.Get("http://" + c.host + ":18080/metrics")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		text = string(body)
+		return errors.Join(err, labtest.Says(text, `kubelet_agent_pool_nodes{pool="worker"}`))
+	})
+	return text
 }
 
 // sum adds up the number that the pattern captures, wherever it matches.

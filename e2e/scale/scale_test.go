@@ -189,13 +189,18 @@ func (c *cluster) toCanary() time.Duration {
 }
 
 // toNextNode times from a node's currentConfig to the next node's desiredConfig,
-// with every slot taken.
+// with every slot taken. The nodes that it leaves busy can be served afterwards.
 func (c *cluster) toNextNode() time.Duration {
 	must(c.t, c.finish(c.canary))
 	var busy []ask
 	for range c.size / 10 {
 		busy = append(busy, c.next())
 	}
+	defer func() {
+		for _, a := range busy[samples:] {
+			c.asks <- a
+		}
+	}()
 	return c.median(samples, func(i int) time.Duration {
 		must(c.t, c.finish(busy[i]))
 		replied := time.Now()
