@@ -37,6 +37,7 @@ func TestTheWebhookSaysWhatValidateSays(t *testing.T) {
 		"every error at once": {fleet.KubeletConfig.Config("a", fleet.Workers, "maxPod: 1, systemReserved: {memory: 1Gb}, clusterDomain: x") + "  maxPods: 5\n", true},
 		"a rule of two":       {fleet.LiveKubeletConfig.Config("b", fleet.Workers, "imageGCHighThresholdPercent: 70, imageGCLowThresholdPercent: 75"), true},
 		"a warning":           {fleet.KubeletConfig.Config("c", "", "MaxPods: 100"), false},
+		"a field left empty":  {fleet.KubeletConfig.Config("e", "tier: none", `maxPods: 100, staticPodPath: ""`), false},
 		"a pool":              {fleet.Pool("d", "") + "  maxUnavailable: many\n", true},
 	} {
 		validate := exec.Command(labtest.Program(t, "kubectl-kubelet"), "validate", "--filename=-", "--output=json")

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
+	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
 // baseMaxPods is what the nodes' base config sets.
@@ -51,19 +54,17 @@ func TestFailedCanaryLeavesThePoolUntouchedAndAFixOrADeletionClearsIt(t *testing
 
 // expectWrites checks the cost of one change without a drain.
 func (p *pool) expectWrites(node *labtest.Node, since time.Time) {
-	var byController, byAgent int
-	for _, write := range p.lab.Writes(since) {
-		switch {
-		case write.Resource != "nodes" || write.Name != node.Name || write.Code >= 300:
-		case strings.HasPrefix(write.UserAgent, "kubelet-agent-controller/"):
-			byController++
-		case strings.HasPrefix(write.UserAgent, "kubelet-agent"):
-			byAgent++
-		}
-	}
+	byController, byAgent := len(p.writesBy(names.Controller, node, since)), len(p.writesBy(names.Agent, node, since))
 	if byController != 1 || byAgent < 1 || byAgent > 2 {
 		p.t.Errorf("%s was written %d times by the controller and %d by its agent, want 1 and at most 2", node.Name, byController, byAgent)
 	}
+}
+
+// writesBy returns a program's writes to a Node, as the audit log has them.
+func (p *pool) writesBy(program string, node *labtest.Node, since time.Time) []lab.Write {
+	return slices.DeleteFunc(p.lab.Writes(since), func(write lab.Write) bool {
+		return write.Resource != "nodes" || write.Name != node.Name || write.Code >= 300 || !strings.HasPrefix(write.UserAgent, program+"/")
+	})
 }
 
 func TestCanaryWhosePodRegressesGoesBackAndANewNodeTakesWhatWasProved(t *testing.T) {

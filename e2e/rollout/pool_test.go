@@ -93,9 +93,15 @@ func (p *pool) awaitController() {
 
 // plugin runs a command of the plugin's on the pool.
 func (p *pool) plugin(command string, flags ...string) (string, error) {
-	output, err := exec.Command(labtest.Program(p.t, "kubectl-kubelet"), append([]string{command, p.name}, flags...)...).CombinedOutput()
+	return p.runPlugin("", append([]string{command, p.name}, flags...)...)
+}
+
+func (p *pool) runPlugin(stdin string, args ...string) (string, error) {
+	cmd := exec.Command(labtest.Program(p.t, "kubectl-kubelet"), args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	output, err := cmd.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", command, err, output)
+		err = fmt.Errorf("%s: %w: %s", args[0], err, output)
 	}
 	return string(output), err
 }
@@ -115,7 +121,11 @@ func (p *pool) configure(kubeletConfig string, acceptedRisks ...string) {
 
 // write sets the pool's one config, and returns what kubectl says.
 func (p *pool) write(kubeletConfig string, acceptedRisks ...string) string {
-	return p.apply(fmt.Sprintf(`
+	return p.apply(p.config(kubeletConfig, acceptedRisks...))
+}
+
+func (p *pool) config(kubeletConfig string, acceptedRisks ...string) string {
+	return fmt.Sprintf(`
 apiVersion: machineconfiguration.openshift.io/v1
 kind: KubeletConfig
 metadata:
@@ -124,7 +134,7 @@ metadata:
 spec:
   machineConfigPoolSelector:
     matchLabels: {%[2]s: %[1]s}
-  kubeletConfig: %[3]s`, p.name, poolLabel, kubeletConfig, api.AnnotationAcceptRisk, strings.Join(acceptedRisks, ",")))
+  kubeletConfig: %[3]s`, p.name, poolLabel, kubeletConfig, api.AnnotationAcceptRisk, strings.Join(acceptedRisks, ","))
 }
 
 func (p *pool) unconfigure() {
