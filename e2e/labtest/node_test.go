@@ -108,6 +108,19 @@ func TestPowerCutLosesJustWhatWasNotSynced(t *testing.T) {
 	node.WaitReady()
 }
 
+// runc freezes a container for a moment whenever it sets its limits, so any power cut may meet one.
+func TestPowerCutEndsAPausedContainer(t *testing.T) {
+	t.Parallel()
+	l := labtest.Get(t)
+	node := l.AddNode(lab.NodeSpec{})
+	l.RunPod(labtest.Pod("on-"+node.Name, node.Name))
+	node.Sh(`ctr --namespace k8s.io tasks pause "$(ctr --namespace k8s.io tasks list --quiet | head -n 1)"`)
+	node.PowerCut()
+	if node.Raw.On() {
+		t.Error("the node is still on")
+	}
+}
+
 func TestDisksAreLikeARealNodes(t *testing.T) {
 	t.Parallel()
 	node := labtest.Get(t).AddNode(lab.NodeSpec{})

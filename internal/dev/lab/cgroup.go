@@ -129,9 +129,28 @@ func removeCgroup(dir string) error {
 			errs = append(errs, unix.Kill(pid, unix.SIGKILL))
 		}
 	}
-	// A frozen process does not die until it is thawed.
-	if state, readErr := os.ReadFile(filepath.Join(dir, "freezer.state")); readErr == nil && string(state) != "THAWED\n" {
-		errs = append(errs, os.WriteFile(filepath.Join(dir, "freezer.state"), []byte("THAWED"), 0))
+	return errors.Join(append(errs, err, thaw(dir), errors.New(dir+" is in use"))...)
+}
+
+// thaw lets the processes in and below dirs run. One that cgroup v1 has frozen
+// does not die until then, and the init of its node waits for it.
+func thaw(dirs ...string) error {
+	var errs []error
+	for _, dir := range dirs {
+		file := filepath.Join(dir, "freezer.state")
+		state, err := os.ReadFile(file)
+		if err != nil { // of another hierarchy, or gone
+			continue
+		}
+		if string(state) != "THAWED\n" {
+			errs = append(errs, os.WriteFile(file, []byte("THAWED"), 0))
+		}
+		entries, _ := os.ReadDir(dir) // a cgroup that has gone holds no process
+		for _, entry := range entries {
+			if entry.IsDir() {
+				errs = append(errs, thaw(filepath.Join(dir, entry.Name())))
+			}
+		}
 	}
-	return errors.Join(append(errs, err, errors.New(dir+" is in use"))...)
+	return errors.Join(errs...)
 }

@@ -132,10 +132,37 @@ func (n *Node) cut(pid int) error {
 	if err := n.checkIsOwnDisk(disk); err != nil {
 		return err
 	}
-	if err := n.systemd().kill(); err != nil {
+	if err := n.killEverything(); err != nil {
 		return err
 	}
 	return unix.IoctlSetPointerInt(int(disk.Fd()), shutdown, withoutFlush)
+}
+
+// killEverything ends systemd, and with it the node's other processes. It keeps
+// thawing them, as runc may freeze a container until runc itself has died.
+func (n *Node) killEverything() error {
+	cgroups, err := n.cgroups()
+	if err != nil {
+		return err
+	}
+	if err := n.systemd().signal(unix.SIGKILL); err != nil {
+		return err
+	}
+	return Await(context.Background(), "the processes of "+n.Name+" to end", func() error {
+		if !n.On() {
+			return nil
+		}
+		return errors.Join(errors.New("its systemd is still running"), thaw(cgroups...))
+	})
+}
+
+// cgroups returns those that the lab made for the node's last boot.
+func (n *Node) cgroups() ([]string, error) {
+	var dirs []string
+	if err := readJSON(n.path("cgroups.json"), &dirs); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return dirs, nil
 }
 
 // checkIsOwnDisk makes certain that no other file system is ever shut down.
@@ -164,8 +191,8 @@ func (n *Node) isDisk(device string) bool {
 // release frees what the last boot held. Pods' cgroups would otherwise survive
 // a reboot, as they never do a real one.
 func (n *Node) release() error {
-	var cgroups []string
-	if err := readJSON(n.path("cgroups.json"), &cgroups); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	cgroups, err := n.cgroups()
+	if err != nil {
 		return err
 	}
 	if err := errors.Join(n.nspawn().kill(), removeCgroups(cgroups)); err != nil {
