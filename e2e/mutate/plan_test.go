@@ -92,7 +92,7 @@ var suspects = []string{
 	`cgroupRoot="/system.slice"`, `systemCgroups=`, `kubeletCgroups=`, `enforceNodeAllocatable=["pods",`, `failCgroupV1=`,
 	`containerRuntimeEndpoint="unix`, `imageServiceEndpoint=` + string(wrongSocket), `tlsCertFile="/`, `tlsPrivateKeyFile="/`,
 	`showHiddenMetricsForVersion="1.0"`, `reservedMemory=[{"numaNode":1`, `healthzPort=1$`, `logging.verbosity=1000`,
-	`containerLogMaxSize="1"`, `resolvConf="/`,
+	`containerLogMaxSize="0"`, `containerLogMaxSize="1"`, `resolvConf="/`,
 	`logging.options.json.infoBufferSize="1"`, `logging.options.json.infoBufferSize="64Mi"`,
 	`logging.options.text.infoBufferSize="1"`, `logging.options.text.infoBufferSize="64Mi"`,
 }

@@ -103,6 +103,10 @@ var (
 		values: "above `10m`", applies: isLongerThan(10 * time.Minute), // a token of an hour is due in its last 12 minutes
 		harm: "pods' volumes are refreshed so seldom that their service account tokens can expire, and ConfigMaps and Secrets go stale",
 	}
+	vanishingLogs = hazard{
+		values: "0, or any size below `16Ki`", applies: isTinyLog,
+		harm: "kubelet rotates a container's log within seconds of its first lines, after which kubectl logs shows nothing of them",
+	}
 )
 
 func is(values ...string) func(Value, Layer) bool {
@@ -130,6 +134,15 @@ const leastPodPIDs = 100
 func isFewPIDs(v Value, _ Layer) bool {
 	limit, _ := strconv.ParseInt(v.String(), 10, 64)
 	return limit > 0 && limit < leastPodPIDs
+}
+
+// leastLogBytes is the longest line that containerd writes in one piece.
+const leastLogBytes = 16 << 10
+
+// isTinyLog passes negative sizes, which turn rotation off. Zero does not.
+func isTinyLog(v Value, _ Layer) bool {
+	size, ok := quantity(v.String())
+	return ok && size.Sign() >= 0 && size.CmpInt64(leastLogBytes) < 0
 }
 
 const (

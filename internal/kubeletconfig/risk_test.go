@@ -47,6 +47,9 @@ func TestHarmfulValuesAreRisks(t *testing.T) {
 		`providerID: one-machine`:                           "providerID=one-machine[]",
 		`nodeStatusUpdateFrequency: 10m`:                    "nodeStatusUpdateFrequency=10m[]",
 		`syncFrequency: 1h`:                                 "syncFrequency=1h[]",
+		`containerLogMaxSize: "0"`:                          "containerLogMaxSize=0[]",
+		`containerLogMaxSize: 50`:                           "containerLogMaxSize=50[]",
+		`containerLogMaxSize: 15Ki`:                         "containerLogMaxSize=15Ki[]",
 	} {
 		risks := RisksOf(revisionOf(t, inConfig(fields)))
 		if got := showRisks(risks); got != want {
@@ -73,6 +76,7 @@ func TestTheirHarmlessNeighboursAreNot(t *testing.T) {
 		`nodeLeaseDurationSeconds: 600, nodeStatusUpdateFrequency: 10s, nodeStatusReportFrequency: 10s`,
 		`nodeStatusUpdateFrequency: 5m, nodeStatusReportFrequency: 24h, syncFrequency: 10m`,
 		`resolvConf: /run/systemd/resolve/resolv.conf`,
+		`containerLogMaxSize: 16Ki`, `containerLogMaxSize: "-1"`, `containerLogMaxSize: ""`,
 		`staticPodURL: "", providerID: "", authentication: {anonymous: {}}`,
 	} {
 		if risks := RisksOf(revisionOf(t, inConfig(fields))); risks != nil {

@@ -254,7 +254,7 @@ var table = []Row{
 		Breaks: "Kubelet deletes all else in that directory. It looks for running pods' logs in the wrong place, and so may log collectors."},
 	{Field: "containerLogMaxFiles", Timing: AtRestart, Guards: ByValidation | Unchecked,
 		Breaks: "Many files fill the disk, and few lose logs."},
-	{Field: "containerLogMaxSize", Timing: AtRestart, Guards: ByValidation | Unchecked,
+	{Field: "containerLogMaxSize", Timing: AtRestart, Guards: ByValidation | ByAcceptRisk | Unchecked, hazard: &vanishingLogs,
 		Breaks: "Large files fill the disk, and small ones lose logs."},
 	{Field: "containerLogMaxWorkers", Timing: AtRestart, Guards: ByValidation | Unchecked,
 		Breaks: "With too few workers, rotation falls behind."},
