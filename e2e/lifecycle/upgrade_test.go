@@ -24,8 +24,12 @@ func TestUpgradeFromThePreviousReleaseInMidRollout(t *testing.T) {
 	labtest.Require(t)
 	previous := labtest.PreviousRelease(t)
 	l := startLab(t, "upgrade", lab.Options{Nodes: []lab.NodeSpec{{Layout: lab.RHCOS412}, {Layout: lab.RHCOS422}, {Layout: lab.Kubeadm}}})
-	canary, second, last := l.Node("worker-0"), l.Node("worker-1"), l.Node("worker-2") // in the rollout's order
+	canary, second, last := l.Node("worker-0"), l.Node("worker-1"), l.Node("worker-2")
 	c := upgradeCluster{newAdmin(t, l), []*labtest.Node{canary, second, last}}
+	// Zones fix the rollout's order. Within one it goes by age, and the nodes booted side by side.
+	for _, node := range c.nodes {
+		l.Kubectl("label", "node", node.Name, "topology.kubernetes.io/zone="+node.Name)
+	}
 	config := func(n *labtest.Node) string { return configOf(t, n) }
 	baseConfigs := each(c.nodes, config)
 
