@@ -24,7 +24,8 @@ func main() {
   LAB_NAME      keeps labs apart (default "default")
   LAB_CACHE     holds the nodes' system and Kubernetes (default /var/cache/kubelet-agent-lab)
   LAB_PROGRAMS  a directory with the product's programs (default: build them from the checkout)
-  K8S_BIN       a directory with etcd, kubelet, kubectl and the control plane, to use for their version`,
+  K8S_BIN       a directory with etcd, kubelet, kubectl, the control plane and, for the layout
+                kubeadm, kubeadm; it serves the version of its kubelet, and others are fetched`,
 	}
 	root.AddCommand(upCommand(), addCommand(), downCommand(), kubectlCommand(), execCommand(), rebootCommand(), prepareCommand(), cli.VersionCommand())
 	os.Exit(cli.Run(root))
@@ -65,10 +66,10 @@ func upCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&workers, "nodes", 2, "how many workers to make, besides master-0")
-	flags.StringVar(&layout, "layout", string(lab.RHCOS412), fmt.Sprintf("the system that nodes imitate: one of %v", lab.Layouts))
+	flags.StringVar(&layout, "layout", string(lab.RHCOS412), fmt.Sprintf("the kind of node whose units and files the nodes have: one of %v; the real kubeadm joins those of its layout", lab.Layouts))
 	flags.StringVar((*string)(&options.System), "system", string(lab.DefaultSystem), fmt.Sprintf("the system that nodes run, and so their systemd: one of %v", lab.Systems))
 	flags.StringVar(&options.Kubernetes, "kubernetes", "",
-		fmt.Sprintf("the version of Kubernetes (default %s, and %s on %s)", lab.DefaultKubernetes, lab.OldestKubernetes, lab.Debian11))
+		fmt.Sprintf("the version of the control plane and of every kubelet (default %s; %s runs only %s)", lab.DefaultKubernetes, lab.Debian11, lab.OldestKubernetes))
 	flags.BoolVar(&options.OpenShift, "openshift", false, "install OpenShift's CRDs and pools first")
 	flags.BoolVar(&bare, "bare", false, "leave the product out")
 	return cmd
@@ -102,7 +103,7 @@ func addCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&spec.Layout), "layout", "", fmt.Sprintf("the system that it imitates: one of %v (default that of the lab's first node)", lab.Layouts))
+	flags.StringVar((*string)(&spec.Layout), "layout", "", fmt.Sprintf("the kind of node whose units and files it has: one of %v (default that of the lab's first node)", lab.Layouts))
 	flags.StringToStringVar(&spec.Labels, "labels", nil, "labels that its Node is created with, as KEY=VALUE,...")
 	flags.BoolVar(&spec.VM, "vm", false, "make it a virtual machine, with its own kernel, cgroup v2 and enforcing SELinux")
 	return cmd
@@ -120,7 +121,7 @@ func downCommand() *cobra.Command {
 func prepareCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "prepare",
-		Short: "Install and fetch all that the tests need, and start nothing",
+		Short: "Install the host's tools, fetch the default system and the oldest and default Kubernetes, and start nothing",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return lab.Prepare(cmd.Context(), cmd.ErrOrStderr(), lab.OldestKubernetes)

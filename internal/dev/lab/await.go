@@ -12,7 +12,7 @@ import (
 // machine that is running several labs and a compiler.
 const awaitTimeout = 4 * time.Minute
 
-// Await repeats check until it passes, or four minutes have.
+// Await repeats check until it passes, for at most four minutes.
 func Await(ctx context.Context, what string, check func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()

@@ -2,7 +2,9 @@ package lab
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -41,4 +43,11 @@ func cached(dir string, fill func(dir string) error) error {
 		return errors.Join(err, os.RemoveAll(partial))
 	}
 	return os.Rename(partial, dir)
+}
+
+// cacheEntry names a directory of the cache after the recipe that fills it, so
+// that checkouts of any age can share a cache.
+func cacheEntry(name, recipe string) string {
+	sum := sha256.Sum256([]byte(recipe))
+	return filepath.Join(cacheDir(), fmt.Sprintf("%s-%x", name, sum[:4]))
 }

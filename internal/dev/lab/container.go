@@ -31,6 +31,22 @@ func (n container) systemd() process { return process(n.path("systemd")) }
 
 func (n container) on() bool { return n.systemd().pid() != 0 }
 
+func (n container) writeDisk(ctx context.Context) error {
+	content, err := n.files()
+	if err != nil {
+		return err
+	}
+	// On the disk, /usr/local is in /var, and the rest of /usr is the upper layer of an overlay.
+	relocate := strings.NewReplacer("/usr/local/", "/var/usrlocal/", "/usr/", "/sysroot/usr/")
+	onDisk := map[string][]byte{}
+	for path, data := range content {
+		onDisk[relocate.Replace(path)] = data
+	}
+	return n.makeDisk(ctx, filepath.Join(n.lab.Options.System.rootfsDir(), "skeleton"), onDisk, func(root string) error {
+		return os.MkdirAll(filepath.Join(root, "sysroot/work"), 0o755)
+	})
+}
+
 func (n container) boot(ctx context.Context, script string) error {
 	if err := n.release(); err != nil { // it may have shut itself down
 		return err

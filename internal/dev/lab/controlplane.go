@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"errors"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -30,7 +29,7 @@ func (l *Lab) startComponent(name string, args ...string) error {
 	if p.pid() != 0 {
 		return nil
 	}
-	cmd := l.Command(context.Background(), filepath.Join(binaryDir(l.Options.Kubernetes), name), args...)
+	cmd := l.Command(context.Background(), filepath.Join(l.BinDir(), name), args...)
 	cmd.Env = append(cmd.Env, "GOGC=300", "NO_PROXY=*", "no_proxy=*") // a lab is short of CPU, not of memory
 	return p.start(cmd)
 }
@@ -126,19 +125,5 @@ func (l *Lab) StartControllers() error {
 			"--kube-api-qps=200", "--kube-api-burst=200")...))
 }
 
-// Kubectl prepares the cluster's own kubectl, as an administrator.
-func (l *Lab) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := l.Command(ctx, filepath.Join(l.BinDir(), "kubectl"), args...)
-	// Labs share an address, and so would share a discovery cache.
-	cmd.Env = append(cmd.Env, "KUBECACHEDIR="+l.path("kubectl-cache"), "GOGC=800", "NO_PROXY=*", "no_proxy=*")
-	return cmd
-}
-
 // BinDir holds etcd and the programs of the control plane's version of Kubernetes.
 func (l *Lab) BinDir() string { return binaryDir(l.Options.Kubernetes) }
-
-func (l *Lab) kubectlWithInput(ctx context.Context, input string, args ...string) error {
-	cmd := l.Kubectl(ctx, args...)
-	cmd.Stdin = strings.NewReader(input)
-	return run(cmd)
-}

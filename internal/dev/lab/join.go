@@ -19,7 +19,7 @@ func (n *Node) create(ctx context.Context) error {
 		func() error { return l.fetchBinaries(ctx, n.Kubernetes) },
 		func() error { return n.checkKubeadm(n.Kubernetes) },
 		l.StartControllers,
-		func() error { return n.writeDisk(ctx) },
+		func() error { return n.machine().writeDisk(ctx) },
 		func() error { return run(l.Command(ctx, "ip", "route", "replace", n.PodRange(), "via", n.Address())) },
 		func() error { return n.Boot(ctx, "/usr/libexec/lab/first-boot") },
 		func() error { return run(n.Shell(ctx, "systemctl start containerd.service")) },

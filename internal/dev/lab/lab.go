@@ -1,18 +1,17 @@
 // Package lab runs a real Kubernetes cluster on one Linux machine: etcd and the
 // control plane as plain processes, and nodes that boot systemd, containerd and
-// kubelet under systemd-nspawn.
+// kubelet under systemd-nspawn, or on request in a virtual machine.
 //
 // Every namespace, mount and loop device of a lab belongs to one of its
 // processes and goes when that process does. What remains (cgroups and a
 // directory) is recorded in the directory, so [Down] needs nothing else after a crash.
 //
-// Only cmd/lab and tests may import it.
+// Only cmd/lab, the demo and tests may import it.
 package lab
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -219,27 +218,4 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.w.Write(p)
-}
-
-// writeJSON replaces path in one step. It does not sync: no lab outlives its host's boot.
-func writeJSON[T any](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
-}
-
-func readJSON[T any](path string, value *T) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("reading %s: %w", path, err)
-	}
-	return nil
 }

@@ -2,21 +2,13 @@ package lab
 
 import (
 	"bytes"
-	"context"
-	"crypto/rand"
 	"embed"
-	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/rogpeppe/go-internal/txtar"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Layout names the system whose units and files a node imitates.
@@ -82,10 +74,6 @@ var layoutFiles embed.FS
 // KubeletCertificate is the link to kubelet's client certificate and key, on every layout.
 const KubeletCertificate = "/var/lib/kubelet/pki/kubelet-client-current.pem"
 
-// diskSize is sparse, and large enough that reservations and eviction
-// thresholds of a real node's size fit.
-const diskSize = "32G"
-
 // layoutData is what the templates see.
 type layoutData struct {
 	*Node
@@ -119,68 +107,4 @@ func renderLayout[Data layoutData | kubeadmData](data Data, archives ...string) 
 		}
 	}
 	return content, nil
-}
-
-// files returns what the node's disk holds besides the Debian system, by path.
-func (n *Node) files() (map[string][]byte, error) {
-	l := n.lab
-	certificate, certificateErr := n.ClientCertificate(Validity{})
-	kubeconfig, kubeconfigErr := l.kubeconfig(clientcmdapi.AuthInfo{ClientCertificate: KubeletCertificate, ClientKey: KubeletCertificate})
-	bootstrap, bootstrapErr := l.kubeconfig(clientcmdapi.AuthInfo{Token: "expired"})
-	machineID := make([]byte, 16)
-	rand.Read(machineID)
-	data := layoutData{n, BusyboxImage, string(l.authority.pem()), string(kubeconfig), string(bootstrap), fmt.Sprintf("%x", machineID), APIServer}
-
-	content, commonErr := renderLayout(data, "common")
-	own, ownErr := renderLayout(data, n.Layout.archives()...)
-	if err := errors.Join(certificateErr, kubeconfigErr, bootstrapErr, commonErr, ownErr); err != nil {
-		return nil, err
-	}
-	maps.Copy(content, own)
-	if n.Layout != Kubeadm { // there kubelet asks the cluster for one
-		content["/var/lib/kubelet/pki/kubelet-client-first.pem"] = certificate
-	}
-	if l.Options.OpenShift {
-		var err error
-		if content[MCOCurrentConfig], err = renderedMachineConfig(n.Role(), own); err != nil {
-			return nil, err
-		}
-	}
-	return content, nil
-}
-
-// ClientCertificate returns new credentials for the node's kubelet.
-func (n *Node) ClientCertificate(validity Validity) ([]byte, error) {
-	return n.lab.ClientCertificate("system:node:"+n.Name, []string{nodesGroup}, validity)
-}
-
-func (n *Node) writeDisk(ctx context.Context) error {
-	if n.VM {
-		return vm{n}.writeDisk(ctx)
-	}
-	content, err := n.files()
-	if err != nil {
-		return err
-	}
-	staging := n.path("staging")
-	defer os.RemoveAll(staging)
-	if err := run(exec.CommandContext(ctx, "cp", "--archive", filepath.Join(n.lab.Options.System.rootfsDir(), "skeleton"), staging)); err != nil {
-		return err
-	}
-	errs := []error{os.MkdirAll(filepath.Join(staging, "sysroot/work"), 0o755)}
-	// On the disk, /usr/local is in /var, and the rest of /usr is the upper layer of an overlay.
-	relocate := strings.NewReplacer("/usr/local/", "/var/usrlocal/", "/usr/", "/sysroot/usr/")
-	for path, data := range content {
-		errs = append(errs, writeFile(filepath.Join(staging, relocate.Replace(path)), data))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	return n.makeDisk(ctx, staging)
-}
-
-func (n *Node) makeDisk(ctx context.Context, staging string) error {
-	// With no blocks reserved, a full disk is full for root too.
-	return run(exec.CommandContext(ctx, "mkfs.ext4", "-q", "-m", "0", "-N", "65536", "-J", "size=32", "-O", "^resize_inode,sparse_super2",
-		"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard", "-d", staging, n.path("disk.img"), diskSize))
 }

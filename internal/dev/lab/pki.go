@@ -16,9 +16,6 @@ import (
 	"os"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
@@ -122,34 +119,7 @@ func (l *Lab) writeCredentials() error {
 	return l.connect()
 }
 
-func (l *Lab) kubeconfig(user clientcmdapi.AuthInfo) ([]byte, error) {
-	return clientcmd.Write(clientcmdapi.Config{
-		CurrentContext: "lab",
-		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
-		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: APIServer, CertificateAuthorityData: l.authority.pem()}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": &user},
-	})
-}
-
-// Kubeconfig is the path of an administrator's kubeconfig, for programs in the lab's network.
-func (l *Lab) Kubeconfig() string { return l.path("admin.kubeconfig") }
-
-// RESTConfig returns an administrator's access, with no rate limit.
-func (l *Lab) RESTConfig() (*rest.Config, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", l.Kubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS, config.Dial = -1, l.dial
-	config.Proxy = noProxy
-	return config, nil
-}
-
-func (l *Lab) connect() error {
-	config, err := l.RESTConfig()
-	if err != nil {
-		return err
-	}
-	l.Client, err = kubernetes.NewForConfig(config)
-	return err
+// ClientCertificate returns new credentials for the node's kubelet.
+func (n *Node) ClientCertificate(validity Validity) ([]byte, error) {
+	return n.lab.ClientCertificate("system:node:"+n.Name, []string{nodesGroup}, validity)
 }

@@ -2,10 +2,6 @@ package lab
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -42,12 +38,11 @@ rm -rf dev/* var/cache/* var/lib/dpkg var/lib/apt var/lib/dbus/machine-id etc/sy
 : >etc/resolv.conf
 `
 
-// rootfsDir changes with the recipe, so checkouts of any age can share a cache.
+// rootfsDir holds the shared /usr, the skeleton of a disk, and the busybox image.
 func (s System) rootfsDir() string {
 	r := debianReleases[s]
 	args := slices.Concat(bootstrapArgs, r.options, []string{r.suite}, r.mirror)
-	recipe := sha256.Sum256([]byte(strings.Join(args, " ") + arrangeRootfs))
-	return filepath.Join(cacheDir(), fmt.Sprintf("rootfs-%x", recipe[:4]))
+	return cacheEntry("rootfs", strings.Join(args, " ")+arrangeRootfs)
 }
 
 func (l *Lab) buildRootfs(ctx context.Context, dir string) error {
@@ -91,13 +86,4 @@ func writeBusyboxImage(ctx context.Context, dir string) error {
 			Cmd: []string{"sh", "-c", "trap 'exit 0' TERM; sleep 2147483647 & wait"},
 		},
 	})
-}
-
-// writeFile makes the directories on the way, and makes a script executable.
-func writeFile(path string, data []byte) error {
-	mode := os.FileMode(0o644)
-	if strings.HasPrefix(string(data), "#!") {
-		mode = 0o755
-	}
-	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, data, mode))
 }

@@ -2,9 +2,7 @@ package lab
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -39,10 +37,9 @@ ln -s /opt/cni/bin usr/lib/cni
 for generator in usr/lib/systemd/system-generators/*; do ln -s /dev/null "etc/systemd/system-generators/${generator##*/}"; done
 `
 
-// vmSystemDir changes with the recipe, as [System.rootfsDir] does.
+// vmSystemDir holds the virtual machine's kernel and root file system.
 func vmSystemDir() string {
-	recipe := sha256.Sum256([]byte(strings.Join(vmBootstrapArgs, " ") + arrangeVMSystem))
-	return filepath.Join(cacheDir(), fmt.Sprintf("vm-%x", recipe[:4]))
+	return cacheEntry("vm", strings.Join(vmBootstrapArgs, " ")+arrangeVMSystem)
 }
 
 // PrepareVM is [Prepare] for a node with [NodeSpec.VM].
@@ -83,19 +80,9 @@ func (n vm) writeDisk(ctx context.Context) error {
 	maps.Copy(content, own)
 	content["/root/.ssh/authorized_keys"] = key
 
-	staging := n.path("staging")
-	defer os.RemoveAll(staging)
-	if err := run(exec.CommandContext(ctx, "cp", "--archive", filepath.Join(vmSystemDir(), "root"), staging)); err != nil {
-		return err
-	}
-	errs := []error{run(exec.CommandContext(ctx, "cp", filepath.Join(binaryDir(n.Kubernetes), "kubelet"), filepath.Join(staging, "usr/bin")))}
-	for path, data := range content {
-		errs = append(errs, writeFile(filepath.Join(staging, path), data))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	return n.makeDisk(ctx, staging)
+	return n.makeDisk(ctx, filepath.Join(vmSystemDir(), "root"), content, func(root string) error {
+		return run(exec.CommandContext(ctx, "cp", filepath.Join(binaryDir(n.Kubernetes), "kubelet"), filepath.Join(root, "usr/bin")))
+	})
 }
 
 // runOffline runs a script on the disk of a node that is off, at the host's speed. No policy

@@ -10,6 +10,7 @@ import (
 
 // machine is what a node runs on.
 type machine interface {
+	writeDisk(ctx context.Context) error
 	on() bool
 	boot(ctx context.Context, script string) error
 	powerOff(ctx context.Context) error
