@@ -26,8 +26,8 @@ func (n *Node) checkVM() error {
 		return nil
 	case runtime.GOARCH != "amd64":
 		return fmt.Errorf("%w: a virtual machine needs an amd64 host", ErrUnsupported)
-	case n.Layout == Flatcar || n.Layout == RHCOSTelco:
-		return fmt.Errorf("the layout %s needs mounts that only a container gets", n.Layout)
+	case n.Layout == Kubeadm || n.Layout == Flatcar || n.Layout == RHCOSTelco:
+		return fmt.Errorf("the layout %s needs mounts that only a container gets; give a virtual machine another, such as %s", n.Layout, RHCOS412)
 	}
 	return nil
 }
