@@ -24,8 +24,8 @@ func main() {
   LAB_NAME      keeps labs apart (default "default")
   LAB_CACHE     holds the nodes' system and Kubernetes (default /var/cache/kubelet-agent-lab)
   LAB_PROGRAMS  a directory with the product's programs (default: build them from the checkout)
-  K8S_BIN       a directory with etcd, kubelet, kubectl, the control plane and, for the layout
-                kubeadm, kubeadm; it serves the version of its kubelet, and others are fetched`,
+  K8S_BIN       a directory with etcd, kubelet, kubectl and the control plane, to use for their
+                version; nodes of the layout kubeadm need kubeadm there too`,
 	}
 	root.AddCommand(upCommand(), addCommand(), downCommand(), kubectlCommand(), execCommand(), rebootCommand(), prepareCommand(), cli.VersionCommand())
 	os.Exit(cli.Run(root))
