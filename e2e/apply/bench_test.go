@@ -22,7 +22,7 @@ func BenchmarkDesiredConfigToNodeStatus(b *testing.B) {
 		attempt := n.publish(fmt.Sprintf("kubeletConfig: {maxPods: %d}", 100+round))
 		defer n.succeeds()
 		return n.UntilShown(100+round, func() time.Time {
-			defer n.desire(attempt)
+			defer n.Desire(attempt)
 			return time.Now()
 		})
 	})

@@ -3,20 +3,15 @@
 package apply_test
 
 import (
-	"context"
 	"flag"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
@@ -24,14 +19,13 @@ import (
 )
 
 const (
-	baseConfig    = "/etc/kubernetes/kubelet.conf"
-	kubeadmConfig = "/var/lib/kubelet/config.yaml"
-	sizingFile    = "/etc/node-sizing.env"
-	mergedConfig  = "/run/kubelet-agent/kubelet.conf"
-	override      = "/run/systemd/system/kubelet.service.d/zz-kubelet-agent.conf"
-	configDir     = "/etc/openshift/kubelet.conf.d"
-	dropIn        = configDir + "/zz-kubelet-agent.conf"
-	stateFile     = "/var/lib/kubelet-agent/journal.json"
+	baseConfig   = "/etc/kubernetes/kubelet.conf"
+	sizingFile   = "/etc/node-sizing.env"
+	mergedConfig = "/run/kubelet-agent/kubelet.conf"
+	override     = "/run/systemd/system/kubelet.service.d/zz-kubelet-agent.conf"
+	configDir    = "/etc/openshift/kubelet.conf.d"
+	dropIn       = configDir + "/zz-kubelet-agent.conf"
+	stateFile    = "/var/lib/kubelet-agent/journal.json"
 
 	// empty is the revision of a pool with no config.
 	empty = "{}"
@@ -41,12 +35,7 @@ const (
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if !testing.Short() && lab.CheckHost() == nil {
-		if err := lab.Prepare(context.Background(), os.Stderr, lab.OldestKubernetes, *kubeletVersion); err != nil {
-			fmt.Fprintln(os.Stderr, "lab:", err)
-			os.Exit(1)
-		}
-	}
+	labtest.Prepare(lab.OldestKubernetes, *kubeletVersion)
 	labtest.Main(m, lab.Options{})
 }
 
@@ -87,35 +76,16 @@ func (n *node) install(flags ...string) {
 // publish stores a revision, unchecked, and returns the next attempt at it.
 func (n *node) publish(spec string) api.Attempt {
 	n.t.Helper()
-	var revision api.Revision
-	if err := yaml.UnmarshalStrict([]byte(spec), &revision); err != nil {
-		n.t.Fatal(err)
-	}
-	name, content, err := revision.Encode("test")
-	if err == nil {
-		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{api.RevisionKey: content}}
-		_, err = n.lab.Client.CoreV1().ConfigMaps(api.Namespace).Create(n.t.Context(), configMap, metav1.CreateOptions{})
-	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		n.t.Fatal(err)
-	}
 	n.attempts++
-	return api.Attempt{Revision: name, Number: n.attempts}
-}
-
-func (n *node) desire(attempt api.Attempt) api.Attempt {
-	n.t.Helper()
-	n.Annotate(map[string]string{
-		api.AnnotationDesiredConfig: attempt.Revision,
-		api.AnnotationAttempt:       strconv.FormatInt(attempt.Number, 10),
-	})
-	return attempt
+	return api.Attempt{Revision: n.lab.Publish(spec), Number: n.attempts}
 }
 
 // ask makes a revision the desired one.
 func (n *node) ask(spec string) api.Attempt {
 	n.t.Helper()
-	return n.desire(n.publish(spec))
+	attempt := n.publish(spec)
+	n.Desire(attempt)
+	return attempt
 }
 
 // outcome waits until the desired attempt has succeeded or failed, and answers

@@ -6,8 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"net/http"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -15,9 +13,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
-	"github.com/kubelet-agent/kubelet-agent/internal/version"
 )
 
 const (
@@ -70,7 +66,7 @@ staticPodURLHeader: {Authorization: [hush-hush]}' >>` + baseConfig)
 		oldWorker: selfSigned + " 4.2.12 4.2.14" + ties,
 	})
 	for _, args := range []string{"audit", "audit worker -o json", "audit --fix"} {
-		if r := labtest.Plugin(t, args).Expect(1); strings.Contains(r.Stdout+r.Stderr, "hush") {
+		if r := labtest.Plugin(t, args).Expect(1); strings.Contains(r.Output(), "hush") {
 			t.Errorf("%s shows a secret", args)
 		}
 	}
@@ -141,9 +137,7 @@ func bypassRevision(t *testing.T, l *labtest.Lab) {
 }
 
 func install(t *testing.T, l *labtest.Lab, nodes []*labtest.Node) {
-	labtest.Program(t, "kubelet-agent-controller")
-	programs, archive := filepath.Dir(labtest.Program(t, "kubelet-agent")), filepath.Join(t.TempDir(), "image.tar")
-	must(t, image.WriteArchive(archive, image.Name, image.Product(programs, runtime.GOARCH, version.String())))
+	archive := labtest.ProductImage(t)
 	for _, node := range nodes {
 		must(t, node.Raw.ImportImage(t.Context(), archive))
 		node.WriteFile("/etc/kubelet-agent/env", "KUBELET_AGENT_ARGS=--settle=1s\n")

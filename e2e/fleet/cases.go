@@ -1,89 +1,15 @@
 package fleet
 
 import (
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 )
-
-// Change is a difference from a node's base config.
-type Change func(*Configz)
-
-// Reserve changes one of the system's reservations.
-func Reserve(resource, quantity string) Change {
-	return func(c *Configz) { c.SystemReserved[resource] = quantity }
-}
-
-// MaxPods changes that field.
-func MaxPods(n int32) Change { return func(c *Configz) { c.MaxPods = n } }
-
-// Kubelet is a node, and the config that it ran before the test changed anything.
-type Kubelet struct {
-	*labtest.Node
-	own *Configz
-
-	cluster *Cluster
-}
-
-// Kubelet notes what a node runs now as its base config.
-func (c *Cluster) Kubelet(node string) *Kubelet {
-	c.t.Helper()
-	n := c.Node(node)
-	own := func(revision string) bool { return revision == "" || api.IsEmptyRevisionName(revision) }
-	labtest.Eventually(c.t, node+" to run its base config", func() error {
-		if state := n.State(); !own(state.Current) || !own(state.Desired.Revision) {
-			return fmt.Errorf("its state is %+v", state)
-		}
-		return nil
-	})
-	return &Kubelet{Node: n, own: n.Configz(), cluster: c}
-}
-
-// Check compares all that kubelet runs with its base config and these changes.
-func (k *Kubelet) Check(changes ...Change) error {
-	want := k.own.DeepCopy()
-	for _, change := range changes {
-		change(want)
-	}
-	got, err := k.TryConfigz()
-	if err != nil {
-		return err
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		return fmt.Errorf("configz of %s (-want +got):\n%s", k.Name, diff)
-	}
-	return nil
-}
-
-// Runs waits until Check passes.
-func (k *Kubelet) Runs(changes ...Change) {
-	k.cluster.t.Helper()
-	labtest.Eventually(k.cluster.t, "kubelet's config", func() error { return k.Check(changes...) })
-}
-
-// Undisturbed returns a check that kubelet has been neither restarted nor asked for anything since now.
-func (k *Kubelet) Undisturbed() func() error {
-	observe := func() string {
-		return k.Property("kubelet.service", "InvocationID") + " " + k.State().Desired.String()
-	}
-	before := observe()
-	return func() error {
-		if after := observe(); after != before {
-			return fmt.Errorf("%s went from invocation and revision %s to %s", k.Name, before, after)
-		}
-		return nil
-	}
-}
-
-// Quiet is how long a test watches for something that must not happen. The
-// controller and the agent each act within milliseconds.
-const Quiet = 2 * time.Second
 
 // CustomPoolGetsItsOwnConfigOnTopOfTheWorkers needs the nodes worker-0 and worker-1.
 // The pool's name sorts before worker, which is where the Machine Config Operator lost its config.
@@ -154,4 +80,52 @@ func (c *Cluster) SeveralConfigsMergeAndComeOffOneByOne(kind Kind, inForce func(
 		delete(configs, name)
 		expect()
 	}
+}
+
+// GitOpsToolsSeeWhatTheNodesRun needs the nodes worker-0 and worker-1.
+func (c *Cluster) GitOpsToolsSeeWhatTheNodesRun(kind Kind) {
+	const name = "synced"
+	nodes := []*Kubelet{c.Kubelet("worker-0"), c.Kubelet("worker-1")}
+	// expect holds a verdict against what the kubelets run at that moment, and against kubectl.
+	expect := func(got, want kstatus.Status, maxPods int32, columns string) {
+		c.t.Helper()
+		for _, node := range nodes {
+			c.Must(node.Check(MaxPods(maxPods)))
+		}
+		if err := c.KubectlWait(kind, name); got != want || (err == nil) != (want == kstatus.CurrentStatus) {
+			c.t.Fatalf("kstatus says %s, want %s; kubectl wait says %v", got, want, err)
+		}
+		table := strings.Join(strings.Fields(c.Kubectl("get", kind.Resource().Resource, name)), " ")
+		c.Must(labtest.Says(table, "NAME POOLS READY STATUS PROGRESS AGE", columns))
+	}
+	sync := func(fields, phrase string) kstatus.Status {
+		return c.Sync(kind, kind.Config(name, Workers, fields), phrase)
+	}
+
+	expect(sync("maxPods: 101", ""), kstatus.CurrentStatus, 101, "True Updated 100%")
+	expect(sync("maxPods: 101, systemReserved: {cpu: 4000}", ""), kstatus.FailedStatus, 101, "False Halted 0%")
+
+	// The window opens on leap days, in a zone that the controller's image does not have.
+	c.Kubectl("annotate", "mcp/worker", "kubelet-agent.io/window=CRON_TZ=Asia/Tokyo 0 3 29 2 *", "kubelet-agent.io/window-duration=1ns")
+	removeWindow := func() {
+		c.Kubectl("annotate", "mcp/worker", "kubelet-agent.io/window-", "kubelet-agent.io/window-duration-")
+	}
+	c.t.Cleanup(removeWindow)
+	labtest.Eventually(c.t, "the controller to see the window", func() error {
+		return labtest.Says(labtest.Plugin(c.t, "status worker").Output(), "Halted") // it exits 1 for a pool that is halted
+	})
+	expect(sync("maxPods: 102", "03:00 JST"), kstatus.InProgressStatus, 101, "False WaitingForWindow 0%")
+	said := "Updating=True"
+	if kind == LiveKubeletConfig {
+		said = "KubeletAgentDegraded=True" // the canary has yet to get over its refusal
+	}
+	c.WaitPool("worker", said, "window, which opens at 03:00 JST")
+	removeWindow()
+	c.Kubectl("wait", "--for=condition=Ready", "--timeout="+labtest.Patience.String(), kind.Resource().Resource+"/"+name)
+	expect(c.Kstatus(kind, name).Status, kstatus.CurrentStatus, 102, "True Updated 100%")
+
+	labtest.Plugin(c.t, "undo worker").Expect(0)
+	c.WaitKstatus(kind, name, kstatus.FailedStatus, "an undo has pinned it")
+	expect(sync("maxPods: 102", ""), kstatus.FailedStatus, 101, "False Undone 0%")
+	expect(sync("maxPods: 101", ""), kstatus.CurrentStatus, 101, "True Updated 100%")
 }

@@ -2,12 +2,10 @@
 package forecast_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
 	"testing"
 
@@ -22,11 +20,8 @@ var all = flag.Bool("all", false, "run the whole campaign, and not a sample")
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if *all && lab.CheckHost() == nil {
-		if err := lab.Prepare(context.Background(), os.Stderr, lab.OldestKubernetes); err != nil {
-			fmt.Fprintln(os.Stderr, "lab:", err)
-			os.Exit(1)
-		}
+	if *all {
+		labtest.Prepare(lab.OldestKubernetes)
 	}
 	labtest.Main(m, lab.Options{})
 }

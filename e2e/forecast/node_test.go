@@ -2,14 +2,11 @@ package forecast_test
 
 import (
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
@@ -71,22 +68,11 @@ func TestRolloutRestartsOnlyAKubeletThatWillSurvive(t *testing.T) {
 	l.InstallAPI()
 	node := l.AddNode(lab.NodeSpec{Name: "trapped", Layout: lab.Kubeadm})
 	node.InstallAgent("--settle=2s")
-	attempts := 0
+	var attempts int64
 	desire := func(fields string) string {
-		var revision api.Revision
-		if err := yaml.UnmarshalStrict([]byte("kubeletConfig: {"+fields+"}"), &revision); err != nil {
-			t.Fatal(err)
-		}
-		name, content, err := revision.Encode("test")
-		if err == nil {
-			stored := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{api.RevisionKey: content}}
-			_, err = l.Client.CoreV1().ConfigMaps(api.Namespace).Create(t.Context(), stored, metav1.CreateOptions{})
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		name := l.Publish("kubeletConfig: {" + fields + "}")
 		attempts++
-		node.Annotate(map[string]string{api.AnnotationDesiredConfig: name, api.AnnotationAttempt: strconv.Itoa(attempts)})
+		node.Desire(api.Attempt{Revision: name, Number: attempts})
 		return name
 	}
 	arrives := func(name string, maxPods int32) {

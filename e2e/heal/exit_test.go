@@ -136,8 +136,8 @@ func TestACheckpointThatKubeletRejectsIsMovedAside(t *testing.T) {
 	t.Parallel()
 	const otherPolicy = `{"policyName":"static","defaultCpuSet":"0-63","checksum":1}`
 	for version, corrupt := range map[string][]string{
-		"1.34.3": {"cpu_manager_state", "memory_manager_state", "dra_manager_state", "allocated_pods_state", "actuated_pods_state"},
-		"1.25.3": {"cpu_manager_state", "memory_manager_state"},
+		lab.DefaultKubernetes: {"cpu_manager_state", "memory_manager_state", "dra_manager_state", "allocated_pods_state", "actuated_pods_state"},
+		lab.OldestKubernetes:  {"cpu_manager_state", "memory_manager_state"},
 	} {
 		t.Run(version, func(t *testing.T) {
 			n := newNode(t, lab.NodeSpec{Layout: lab.Kubeadm, Kubernetes: version})

@@ -2,7 +2,6 @@ package joining
 
 import (
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -113,9 +112,7 @@ func TestClusterWhoseNodesAreAllReplacedComesBackAndUninstallLeavesNoTaint(t *te
 
 	c.Kubectl("--namespace", api.Namespace, "delete", "--cascade=foreground", controller)
 	c.Kubectl("taint", "nodes", "--all", api.TaintUnconfigured+":NoSchedule", api.TaintAutoscalerStartup+":NoSchedule")
-	if out, err := exec.Command(labtest.Program(t, "kubectl-kubelet"), "uninstall", "--force").CombinedOutput(); err != nil {
-		t.Fatalf("uninstall: %v\n%s", err, out)
-	}
+	labtest.Plugin(t, "uninstall --force").Expect(0)
 	for _, node := range nodes {
 		if object := node.Object(); nodeview.Read(object).Joining {
 			t.Errorf("after the uninstall %s has the taints %v", node.Name, object.Spec.Taints)

@@ -5,38 +5,39 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
-func load(t *testing.T, own kubeletconfig.Base) kubeletconfig.Config {
+func load(t *testing.T, base kubeletconfig.Base) kubeletconfig.Config {
 	t.Helper()
-	config, err := kubeletconfig.LoadBase(own)
+	config, err := kubeletconfig.LoadBase(base)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return config
 }
 
-func (b bench) runsAsLoaded(t *testing.T, own kubeletconfig.Base, excused ...string) {
+func (b bench) runsAsLoaded(t *testing.T, base kubeletconfig.Base, excused ...string) {
 	t.Helper()
-	running, err := b.run(t, own)
+	running, err := b.run(t, base)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, d := range differences(load(t, own), running, excused...) {
+	for _, d := range differences(load(t, base), running, excused...) {
 		t.Error(d)
 	}
 }
 
 func TestDefaultsEqualKubelets(t *testing.T) {
 	for kubernetes, excused := range map[string][]string{
-		"1.34.3": nil,
-		"1.25.3": {"containerRuntimeEndpoint"}, // only a flag then, which configz does not show
+		lab.DefaultKubernetes: nil,
+		lab.OldestKubernetes:  {"containerRuntimeEndpoint"}, // only a flag then, which configz does not show
 	} {
 		t.Run(kubernetes, func(t *testing.T) {
 			t.Parallel()
 			b := newBench(t, kubernetes)
-			b.runsAsLoaded(t, b.own(header), excused...)
+			b.runsAsLoaded(t, b.base(header), excused...)
 		})
 	}
 }
@@ -46,7 +47,7 @@ func TestFilesAndFlagsCombineAsInKubelet(t *testing.T) {
 	b := newBench(t, "")
 
 	t.Run("a main file and a drop-in", func(t *testing.T) {
-		own := b.own(header + `
+		base := b.base(header + `
 maxPods: 9
 podPidsLimit: 9
 syncFrequency: 9s
@@ -56,7 +57,7 @@ maxParallelImagePulls: 9
 evictionHard: {memory.available: 9Mi}
 kubeReserved: {cpu: 9m, pid: "9"}
 resolvConf: ../../etc/hosts`)
-		own.DropIns = []kubeletconfig.File{{Path: dropInFile, Content: []byte(header + `
+		base.DropIns = []kubeletconfig.File{{Path: dropInFile, Content: []byte(header + `
 maxPods: 0
 podPidsLimit: null
 syncFrequency: 0s
@@ -65,11 +66,11 @@ nodeStatusUpdateFrequency: 8s
 evictionHard: {nodefs.available: 1%}
 kubeReserved: {memory: 8Mi, pid: null}
 enforceNodeAllocatable: []`)}}
-		b.runsAsLoaded(t, own)
+		b.runsAsLoaded(t, base)
 	})
 
 	t.Run("flags of every shape", func(t *testing.T) {
-		b.runsAsLoaded(t, b.own(header+`
+		b.runsAsLoaded(t, b.base(header+`
 featureGates: {GracefulNodeShutdown: false}
 systemReserved: {pid: "9"}
 allowedUnsafeSysctls: [kernel.sem]`,

@@ -47,7 +47,7 @@ func (b bench) judge(t *testing.T, c config) (kubeletconfig.Overlay, error) {
 		return kubeletconfig.Overlay{}, err
 	}
 	merged := kubeletconfig.Merge(layer)
-	overlay, err := kubeletconfig.NewOverlay(merged.Revision(), b.own(header), kubeletconfig.Size{})
+	overlay, err := kubeletconfig.NewOverlay(merged.Revision(), b.base(header), kubeletconfig.Size{})
 	if err != nil {
 		t.Fatalf("%s: %v", c, err)
 	}
@@ -92,12 +92,12 @@ func TestKubeletRefusesARefusedConfigToo(t *testing.T) {
 			stricterSamples = slices.Delete(stricterSamples, i, i+1)
 		} else if refusal != nil {
 			tried++
-			lastWords := b.launch(b.own(header+c.String()), "only an exit ends this wait")
-			if lastWords == "" {
+			exit := b.launch(b.base(header+c.String()), "only an exit ends this wait")
+			if exit == "" {
 				t.Errorf("kubelet runs with\n%s\nwhich kubelet-agent refuses: %v", c, refusal)
 			}
 			if testing.Verbose() {
-				t.Logf("%q: %s", c, lastWords)
+				t.Logf("%q: %s", c, exit)
 			}
 		}
 	}
@@ -147,12 +147,12 @@ func TestKubeletRunsAnAcceptedConfigAsPredicted(t *testing.T) {
 	packed := b.pack(t, configs)
 	for i, c := range packed {
 		overlay, _ := b.judge(t, c)
-		own := b.own(string(overlay.Merged))
+		base := b.base(string(overlay.Merged))
 		if i%2 == 0 {
-			own = b.own(header)
-			own.DropIns = []kubeletconfig.File{{Path: dropInFile, Content: overlay.DropIn}}
+			base = b.base(header)
+			base.DropIns = []kubeletconfig.File{{Path: dropInFile, Content: overlay.DropIn}}
 		}
-		running, err := b.run(t, own)
+		running, err := b.run(t, base)
 		if err != nil {
 			t.Errorf("kubelet-agent accepts\n%s\nbut %v", c, err)
 			continue
@@ -187,7 +187,7 @@ func TestSomeFaultsAreLeftToTheNode(t *testing.T) {
 		overlay, refusal := b.judge(t, c)
 		if refusal != nil {
 			t.Errorf("kubelet-agent refuses\n%s\n%v", c, refusal)
-		} else if _, err := b.run(t, b.own(string(overlay.Merged))); err == nil || !strings.Contains(err.Error(), culprit) {
+		} else if _, err := b.run(t, b.base(string(overlay.Merged))); err == nil || !strings.Contains(err.Error(), culprit) {
 			t.Errorf("with\n%s\ngot %v, want kubelet to exit on %q", c, err, culprit)
 		}
 	}

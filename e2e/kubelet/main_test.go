@@ -49,8 +49,8 @@ ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --node-ip=`
 	return bench{node, node.Sh("kubelet --version")}
 }
 
-// own describes a kubelet with that main file, the lab's flags, and these.
-func (b bench) own(main string, flags ...string) kubeletconfig.Base {
+// base describes a kubelet with that main file, the lab's flags, and these.
+func (b bench) base(main string, flags ...string) kubeletconfig.Base {
 	return kubeletconfig.Base{
 		Main: kubeletconfig.File{Path: mainFile, Content: []byte(main)},
 		Args: slices.Concat(labFlags, flags), Version: b.version,
@@ -62,15 +62,15 @@ const started = "Starting Kubelet Plugin Manager"
 
 // launch starts kubelet afresh, and waits until it has exited or logged a line
 // that holds until. It returns kubelet's last errors, or "" if it still runs.
-func (b bench) launch(own kubeletconfig.Base, until string) string {
+func (b bench) launch(base kubeletconfig.Base, until string) string {
 	const seconds = 30 // a start takes one on a quiet machine
-	args, dropIn := own.Args, ""
-	if len(own.DropIns) > 0 {
-		args, dropIn = append(slices.Clone(args), "--config-dir=/run/trial/conf.d"), string(own.DropIns[0].Content)
+	args, dropIn := base.Args, ""
+	if len(base.DropIns) > 0 {
+		args, dropIn = append(slices.Clone(args), "--config-dir=/run/trial/conf.d"), string(base.DropIns[0].Content)
 	}
 	write := func(name, content string) string { return "cat >" + name + " <<'END'\n" + content + "\nEND\n" }
 	return b.Sh("systemctl stop kubelet; rm -f /var/lib/kubelet/*_manager_state; : >/run/trial/log\n" +
-		write(mainFile, string(own.Main.Content)) + write(dropInFile, dropIn) + write("/run/trial/env", "TRIAL="+strings.Join(args, " ")) +
+		write(mainFile, string(base.Main.Content)) + write(dropInFile, dropIn) + write("/run/trial/env", "TRIAL="+strings.Join(args, " ")) +
 		fmt.Sprintf(`systemctl start kubelet
 			pid=$(systemctl show --value --property MainPID kubelet) deadline=$(($(date +%%s) + %d))
 			while [ -e /proc/$pid ]; do
@@ -81,9 +81,9 @@ func (b bench) launch(own kubeletconfig.Base, until string) string {
 }
 
 // run starts kubelet, and returns the config that it says it runs.
-func (b bench) run(t *testing.T, own kubeletconfig.Base) (config kubeletconfig.Config, err error) {
-	if lastWords := b.launch(own, started); lastWords != "" {
-		return config, fmt.Errorf("kubelet %s", lastWords)
+func (b bench) run(t *testing.T, base kubeletconfig.Base) (config kubeletconfig.Config, err error) {
+	if exit := b.launch(base, started); exit != "" {
+		return config, fmt.Errorf("kubelet %s", exit)
 	}
 	labtest.Eventually(t, "kubelet to answer", func() error {
 		raw, failure := b.RawConfigz()

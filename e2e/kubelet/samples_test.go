@@ -30,7 +30,7 @@ var unsampled = map[string][]string{
 	},
 }
 
-// byType returns every scalar field a few values on both sides of likely limits,
+// byType returns a few values for every scalar field, on both sides of likely limits,
 // whether or not a rule for it is known.
 func byType() []sample {
 	values := map[reflect.Type][]string{

@@ -3,7 +3,6 @@ package labtest
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -16,9 +15,8 @@ func Median(samples []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(samples))[len(samples)/2]
 }
 
-// Compare alternates between a baseline and its subject, and reports their medians,
-// and returns the baseline's. Round 0 is reported apart: only a node's first
-// change reloads systemd.
+// Compare alternates between a baseline and its subject. It reports both medians, and returns
+// the baseline's. Round 0 is reported apart: only a node's first change reloads systemd.
 func Compare(b *testing.B, baseline, subject func(round int) time.Duration) time.Duration {
 	const (
 		rounds = 11
@@ -76,14 +74,6 @@ func (n *Node) EditAndRestart(maxPods int) time.Duration {
 		return time.Unix(0, n.Number(fmt.Sprintf(
 			"date +%%s%%N; sed -i 's/^maxPods:.*/maxPods: %d/' /etc/kubernetes/kubelet.conf; systemctl restart kubelet", maxPods)))
 	})
-}
-
-// Number is [Node.Sh] for a script that prints a whole number.
-func (n *Node) Number(script string) int64 {
-	n.lab.t.Helper()
-	number, err := strconv.ParseInt(n.Sh(script), 10, 64)
-	n.lab.must(err)
-	return number
 }
 
 // CPUTime is how long the threads of one of the node's processes have run.

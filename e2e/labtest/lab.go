@@ -3,16 +3,11 @@ package labtest
 import (
 	"context"
 	"fmt"
-	"io"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -62,37 +57,6 @@ func (l *Lab) must(err error) {
 	if err != nil {
 		l.t.Fatal(err)
 	}
-}
-
-var programs sync.Map // from a name to a func() (string, error) that builds it once
-
-// Program returns the path of one of the programs in cmd/, freshly built.
-func Program(t testing.TB, name string) string {
-	t.Helper()
-	build, _ := programs.LoadOrStore(name, sync.OnceValues(func() (string, error) { return lab.Programs(ctx, io.Discard, name) }))
-	dir, err := build.(func() (string, error))()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return filepath.Join(dir, name)
-}
-
-// PreviousRelease returns the directory with that release's programs and deploy/.
-// Without the git history the test is skipped even in CI, since no set-up can supply it.
-func PreviousRelease(t testing.TB) string {
-	t.Helper()
-	checkout, err := lab.Checkout()
-	var dir string
-	if err == nil {
-		dir, err = lab.Output(exec.Command("make", "--silent", "--no-print-directory", "-C", checkout, "previous-release"))
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	if dir == "" {
-		t.Skip("the previous release is built from the git history, which this checkout lacks; try: git fetch --unshallow")
-	}
-	return strings.TrimSpace(dir)
 }
 
 // TryKubectl returns kubectl's standard output, trimmed. An error quotes its standard error.
@@ -169,43 +133,4 @@ func (l *Lab) Writes(since time.Time) []lab.Write {
 	writes, err := l.Raw.Writes(since)
 	l.must(err)
 	return writes
-}
-
-// Pod describes a pod that sleeps on a node, or wherever the scheduler likes if node is "".
-func Pod(name, node string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceDefault},
-		Spec: corev1.PodSpec{
-			NodeName:                      node,
-			Containers:                    []corev1.Container{{Name: "main", Image: lab.BusyboxImage}},
-			AutomountServiceAccountToken:  new(false),
-			TerminationGracePeriodSeconds: new(int64(1)),
-		},
-	}
-}
-
-// RunPod creates a pod, waits until it is Ready, and deletes it when the test ends.
-func (l *Lab) RunPod(pod *corev1.Pod) *corev1.Pod {
-	l.t.Helper()
-	pods, name := l.Client.CoreV1().Pods(pod.Namespace), pod.Name
-	_, err := pods.Create(ctx, pod, metav1.CreateOptions{})
-	l.must(err)
-	l.t.Cleanup(func() { _ = pods.Delete(ctx, name, *metav1.NewDeleteOptions(0)) }) // it may have been evicted
-	Eventually(l.t, "the pod "+name, func() error {
-		if pod, err = pods.Get(ctx, name, metav1.GetOptions{}); err != nil {
-			return err
-		}
-		return CheckPodReady(pod)
-	})
-	return pod
-}
-
-// CheckPodReady says why a pod is not Ready.
-func CheckPodReady(pod *corev1.Pod) error {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
-			return nil
-		}
-	}
-	return fmt.Errorf("the pod %s is not Ready: %s", pod.Name, pod.Status.String())
 }

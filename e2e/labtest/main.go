@@ -66,6 +66,30 @@ func Main(m *testing.M, options lab.Options) {
 	os.Exit(m.Run())
 }
 
+// Prepare fetches the versions of Kubernetes that tests will add nodes of, since nothing
+// can be fetched inside the lab's network. A TestMain calls it before [Main].
+func Prepare(versions ...string) {
+	prepare(func() error { return lab.Prepare(ctx, os.Stderr, versions...) })
+}
+
+// PrepareVM is [Prepare] for tests that add a virtual machine.
+func PrepareVM() {
+	prepare(func() error { return lab.PrepareVM(ctx, os.Stderr) })
+}
+
+func prepare(fetch func() error) {
+	if !flag.Parsed() {
+		flag.Parse()
+	}
+	if testing.Short() || lab.CheckHost() != nil {
+		return // Main has the tests skipped
+	}
+	if err := fetch(); err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		os.Exit(1)
+	}
+}
+
 // Name returns a name for a lab that a test starts itself.
 func Name(suffix string) string { return cmp.Or(os.Getenv("LAB_NAME"), "test") + "-" + suffix }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -248,4 +249,23 @@ func (n *Node) MCOFiles() map[string]string {
 		content[name] = n.ReadFile(name)
 	}
 	return content
+}
+
+// WaitJournal waits until the messages that args select contain text.
+func (n *Node) WaitJournal(text string, args ...string) {
+	n.lab.t.Helper()
+	Eventually(n.lab.t, "the journal of "+n.Name, func() error {
+		if !strings.Contains(n.Journal(args...), text) {
+			return fmt.Errorf("journalctl %s does not say %q", strings.Join(args, " "), text)
+		}
+		return nil
+	})
+}
+
+// Number is [Node.Sh] for a script that prints a whole number.
+func (n *Node) Number(script string) int64 {
+	n.lab.t.Helper()
+	number, err := strconv.ParseInt(n.Sh(script), 10, 64)
+	n.lab.must(err)
+	return number
 }

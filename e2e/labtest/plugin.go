@@ -52,6 +52,9 @@ func AwaitPlugin(t testing.TB, args string, status int, texts ...string) {
 	t.Log(last)
 }
 
+// Output returns the standard output, and then the standard error.
+func (r PluginRun) Output() string { return r.Stdout + r.Stderr }
+
 // String shows the run as a terminal would.
 func (r PluginRun) String() string {
 	return fmt.Sprintf("$ kubectl kubelet %s\n%s%s", r.args, r.Stdout, r.Stderr)

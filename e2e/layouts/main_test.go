@@ -5,22 +5,17 @@ package layouts_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
-	"runtime"
-	"strconv"
 	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
-	"github.com/kubelet-agent/kubelet-agent/internal/dev/image"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
@@ -45,10 +40,7 @@ func newNode(t *testing.T, spec lab.NodeSpec) *node {
 	l := labtest.Get(t)
 	installAPI.Do(l.InstallAPI)
 	n := &node{Node: l.AddNode(spec), lab: l, t: t}
-	archive := filepath.Join(t.TempDir(), "product.tar")
-	labtest.Program(t, "kubelet-agent-controller") // the image holds both
-	n.must(image.WriteArchive(archive, image.Name, image.Product(filepath.Dir(labtest.Program(t, "kubelet-agent")), runtime.GOARCH, "test")))
-	n.must(n.Raw.ImportImage(t.Context(), archive))
+	n.must(n.Raw.ImportImage(t.Context(), labtest.ProductImage(t)))
 	return n
 }
 
@@ -101,16 +93,8 @@ func (n *node) agent(args ...string) (string, error) {
 // ask makes a revision the desired one.
 func (n *node) ask(spec string) {
 	n.t.Helper()
-	var revision api.Revision
-	n.must(yaml.UnmarshalStrict([]byte(spec), &revision))
-	name, content, err := revision.Encode("test")
-	n.must(err)
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{api.RevisionKey: content}}
-	if _, err := n.lab.Client.CoreV1().ConfigMaps(api.Namespace).Create(n.t.Context(), configMap, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		n.must(err)
-	}
 	n.attempts++
-	n.Annotate(map[string]string{api.AnnotationDesiredConfig: name, api.AnnotationAttempt: strconv.FormatInt(n.attempts, 10)})
+	n.Desire(api.Attempt{Revision: n.lab.Publish(spec), Number: n.attempts})
 }
 
 func (n *node) apply(spec string) {

@@ -34,7 +34,7 @@ func TestInDepthTheGuideWithHelmAndPrometheus(t *testing.T) {
 	check(t, os.Symlink(helm, filepath.Join(c.home, "helm")))
 	c.prepare(t, c.nodes()...)
 	l.Kubectl("apply", "-f", filepath.Join(checkout, "internal/dev/lab/openshift-kinds.yaml")) // the Prometheus operator's kinds
-	bare, own := each(c.nodes(), footprint), configOf(t, c.worker)
+	bare, baseConfig := each(c.nodes(), footprint), configOf(t, c.worker)
 
 	step(t, "the installation restarts no kubelet, and a node that it leaves out raises an alert", c.install)
 	step(t, "an upgrade restarts no kubelet, and keeps the values", c.upgrade)
@@ -45,7 +45,7 @@ func TestInDepthTheGuideWithHelmAndPrometheus(t *testing.T) {
 		check(t, labtest.Says(c.sh(t, commands(t, "Remove with Helm")),
 			"[CustomResourceDefinition] kubeletconfigs.machineconfiguration.openshift.io", "[Namespace] kubelet-agent"))
 		l.Kubectl("get", "kubeletconfig", "set-allocatable")
-		wantEqual(t, "kubelet's config", own, configOf(t, c.worker))
+		wantEqual(t, "kubelet's config", baseConfig, configOf(t, c.worker))
 		wantEqual(t, "the nodes' files", bare, each(c.nodes(), footprint))
 		wantEqual(t, "the workloads", "", l.Kubectl("-n", "kubelet-agent", "get", "-o=name", "daemonsets,deployments,jobs,services"))
 		c.sh(t, commands(t, "Delete what Helm keeps"))

@@ -47,7 +47,7 @@ func TestTheGuideOnOpenShift(t *testing.T) {
 	configs := func(t *testing.T) []string {
 		return each(c.nodes, func(n *labtest.Node) string { return configOf(t, n) })
 	}
-	own := configs(t)
+	baseConfigs := configs(t)
 	poolStatus := func() string { return l.Kubectl("get", "machineconfigpools", "-o=jsonpath={.items[*].status}") }
 	mcoStatus := poolStatus()
 
@@ -61,7 +61,7 @@ func TestTheGuideOnOpenShift(t *testing.T) {
 		{"an agent that does not start stops the DaemonSet's rollout at one node", c.upgradeToBroken},
 		{"a held node stops the uninstall before any agent is gone, and then it goes within the pool's budget", c.uninstall},
 		{"nothing is left", func(t *testing.T) {
-			wantEqual(t, "kubelet's config", own, configs(t))
+			wantEqual(t, "kubelet's config", baseConfigs, configs(t))
 			wantEqual(t, "the nodes' files", bare, each(c.nodes, footprint))
 			wantEqual(t, "the pools' status", mcoStatus, poolStatus())
 			wantNoTraceInCluster(t, l)

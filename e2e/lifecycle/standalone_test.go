@@ -20,7 +20,7 @@ func TestTheGuideOnKubernetes(t *testing.T) {
 	t.Parallel()
 	l := labtest.Get(t)
 	a, worker, master := newAdmin(t, l), l.Node("worker-0"), l.AddNode(lab.NodeSpec{ControlPlane: true, Layout: lab.Kubeadm})
-	bare, own := footprint(worker), configOf(t, worker)
+	bare, baseConfig := footprint(worker), configOf(t, worker)
 
 	step(t, "a first change outlasts a boot with a failed dependency", func(t *testing.T) {
 		a.prepare(t, worker, master)
@@ -61,7 +61,7 @@ func TestTheGuideOnKubernetes(t *testing.T) {
 		if err == nil || !strings.Contains(output, "from 2 nodes") || !strings.Contains(output, "there: lost\n") {
 			t.Errorf("got %v\n%s", err, output)
 		}
-		wantEqual(t, "kubelet's config", own, configOf(t, worker))
+		wantEqual(t, "kubelet's config", baseConfig, configOf(t, worker))
 		wantEqual(t, "the node's files", bare, footprint(worker))
 		a.sh(t, "kubectl delete node lost")
 	})

@@ -3,8 +3,6 @@
 package matrix_test
 
 import (
-	"context"
-	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -39,13 +37,7 @@ var combinations = []combination{
 
 // The controller has a node of its own, since each of the others reboots when it likes.
 func TestMain(m *testing.M) {
-	flag.Parse()
-	if !testing.Short() && lab.CheckHost() == nil {
-		if err := lab.Prepare(context.Background(), os.Stderr, kubelets...); err != nil {
-			fmt.Fprintln(os.Stderr, "lab:", err)
-			os.Exit(1)
-		}
-	}
+	labtest.Prepare(kubelets...)
 	labtest.Main(m, lab.Options{Nodes: []lab.NodeSpec{lab.Master()}, Product: true})
 }
 

@@ -137,8 +137,7 @@ func (p *pool) try(b batch) (rollout, *labtest.Node) {
 func (p *pool) awaitEnd() (rec *record.Record, canary string, err error) {
 	labtest.Eventually(p.t, "the controller to see the edit", func() error {
 		// The plugin exits 1 for a pool that is halted.
-		r := labtest.Plugin(p.t, "status "+p.name)
-		if output := r.Stdout + r.Stderr; !strings.Contains(output, p.name) || strings.Contains(output, "Pending") {
+		if output := labtest.Plugin(p.t, "status "+p.name).Output(); !strings.Contains(output, p.name) || strings.Contains(output, "Pending") {
 			return errors.New(output)
 		}
 		return nil

@@ -27,7 +27,7 @@ type setting struct {
 
 func (s setting) path() string { return strings.Join(s.keys, ".") }
 
-// String is the name under which a value is recorded, and which -only matches.
+// String is the name under which a value is recorded, and which -again matches.
 func (s setting) String() string { return s.path() + "=" + string(s.value) }
 
 // mutation is one value on trial.

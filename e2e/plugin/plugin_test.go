@@ -32,9 +32,7 @@ func TestAnAdminsDay(t *testing.T) {
 	controller := labtest.StartController(t, labtest.Program(t, names.Controller))
 	l.Node("worker-0").InstallAgent("--settle=1s")
 	l.Node("worker-1").InstallAgent("--settle=1s")
-	labtest.Eventually(t, "the agents report", func() error {
-		return labtest.Plugin(t, "status worker").Check(0, "worker Updated 2/2", "worker-0 worker True Done", "worker-1 worker True Done")
-	})
+	labtest.AwaitPlugin(t, "status worker", 0, "worker Updated 2/2", "worker-0 worker True Done", "worker-1 worker True Done")
 	l.Kubectl("annotate", "mcp", "worker", api.AnnotationSoak+"=2s")
 
 	for _, step := range []struct {
@@ -138,16 +136,12 @@ func diagnoseNamesTheUnit(t *testing.T, l *labtest.Lab, _ *os.Process) {
 
 	node.SetFault(unit, lab.FailAlways)
 	node.Reboot()
-	labtest.Eventually(t, "diagnose names the unit", func() error {
-		return labtest.Plugin(t, "diagnose node/worker-1").Check(1, "kubelet is down", unit, "DependencyFailed")
-	})
+	labtest.AwaitPlugin(t, "diagnose node/worker-1", 1, "kubelet is down", unit, "DependencyFailed")
 	labtest.Plugin(t, "diagnose worker-1").Expect(1, "kubelet is down")
 	labtest.Plugin(t, "explain worker-1 maxPods").Expect(0, "maxPods 120 -", "the running values are unknown")
 
 	node.ClearFault(unit)
-	labtest.Eventually(t, "diagnose tells of the recovery", func() error {
-		return labtest.Plugin(t, "diagnose worker-1").Check(0, "all is well", "KubeletRecovered")
-	})
+	labtest.AwaitPlugin(t, "diagnose worker-1", 0, "all is well", "KubeletRecovered")
 }
 
 func kubectlCompletes(t *testing.T, l *labtest.Lab, _ *os.Process) {

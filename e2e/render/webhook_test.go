@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -43,11 +42,9 @@ func TestTheWebhookSaysWhatValidateSays(t *testing.T) {
 		"half a window":       {strings.Replace(fleet.Pool("h", ""), "soak: 0s", "window: CRON_TZ=Mars 0 22 * * *", 1), true},
 		"a pool":              {fleet.Pool("d", "") + "  maxUnavailable: many\n", true},
 	} {
-		validate := exec.Command(labtest.Program(t, "kubectl-kubelet"), "validate", "--filename=-", "--output=json")
-		validate.Stdin = strings.NewReader(test.manifest)
-		offline, _ := validate.Output() // a finding is status 1
+		offline := labtest.PluginWithInput(t, test.manifest, "validate --filename=- --output=json").Stdout // a finding is status 1
 		var result struct{ Problems kubeletconfig.Problems }
-		if err := json.Unmarshal(offline, &result); err != nil || len(result.Problems) == 0 {
+		if err := json.Unmarshal([]byte(offline), &result); err != nil || len(result.Problems) == 0 {
 			t.Errorf("%s: validate found nothing: %s", name, offline)
 		}
 

@@ -93,8 +93,9 @@ func TestOpenAccessToKubeletStartsOnNoNodeUntilItsRiskIsAccepted(t *testing.T) {
 	before := p.nodes[0].State().Desired
 	p.write(open, "authorization.mode")
 	p.lab.WaitPool(p.name, "Degraded=True", "starts on no node", api.AnnotationAcceptRisk+"=authentication.anonymous.enabled,rotateCertificates")
-	if _, err := p.plugin("status", "--watch"); err == nil || p.nodes[0].State().Desired != before {
-		t.Fatalf("status says %v, and the node has %+v", err, p.nodes[0].State())
+	p.plugin("status --watch").Expect(1)
+	if p.nodes[0].State().Desired != before {
+		t.Fatalf("the node has %+v", p.nodes[0].State())
 	}
 	p.configure(open, "authentication", "authorization.mode", "rotateCertificates")
 	p.waitUpdated()
@@ -110,15 +111,13 @@ func TestNodeInTwoPoolsFailsTheWatch(t *testing.T) {
 		metadata: {name: rival}, spec: {nodeSelector: {matchLabels: {%s: %s}}}}`, poolLabel, p.name))
 	p.lab.WaitPool(p.name, "Updated=True", string(record.CodeInTwoPools))
 	p.configure(`{maxPods: 99}`)
-	if output, err := p.plugin("status", "--watch"); err == nil || !strings.Contains(output, "Incomplete") {
-		t.Errorf("status says %v: %s", err, output)
-	}
+	p.plugin("status --watch").Expect(1, "Incomplete")
 }
 
 func TestGoodChangesHaltNothingInAPoolThatHasOtherTroubles(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, "troubled", 3)
-	notReady, noLogs, sound := p.nodes[0], p.nodes[1], p.nodes[2]
+	notReady, noLogs, healthy := p.nodes[0], p.nodes[1], p.nodes[2]
 	notReady.Sh("rm /etc/cni/net.d/*")
 	noLogs.Sh("sed -i 's/--v=/--enable-debugging-handlers=false --v=/' /etc/systemd/system/kubelet.service; systemctl daemon-reload; systemctl restart kubelet")
 	p.workload("DaemonSet", "troubled-crash", "", `command: [sleep, "3"]`)
@@ -132,7 +131,7 @@ func TestGoodChangesHaltNothingInAPoolThatHasOtherTroubles(t *testing.T) {
 		}
 		return crashed >= 2 && notReady.Condition(corev1.NodeReady).Status == corev1.ConditionFalse
 	})
-	p.churn(sound)
+	p.churn(healthy)
 	p.soak()
 
 	for i := range int32(*goodChanges) {
@@ -141,9 +140,9 @@ func TestGoodChangesHaltNothingInAPoolThatHasOtherTroubles(t *testing.T) {
 			p.lab.WaitPool(p.name, "Updating=True", "no Ready node can be the canary", notReady.Name)
 			p.annotate(api.AnnotationMaxUnavailable, "2")
 		}
-		p.lab.WaitPool(p.name, "Updating=True", "canary "+sound.Name)
+		p.lab.WaitPool(p.name, "Updating=True", "canary "+healthy.Name)
 		p.waitUpdated()
-		if sound.Configz().MaxPods != 100+i || p.record().Waived.Node != "" {
+		if healthy.Configz().MaxPods != 100+i || p.record().Waived.Node != "" {
 			t.Fatalf("change %d has ended with %+v", i, p.record())
 		}
 	}

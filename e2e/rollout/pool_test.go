@@ -3,19 +3,16 @@
 package rollout
 
 import (
-	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
@@ -93,32 +90,20 @@ func (p *pool) soak() {
 func (p *pool) awaitController() {
 	p.t.Helper()
 	p.waitUntil("the controller to see the pool", func() bool {
-		output, _ := p.plugin("status") // it exits 1 for a pool that is halted
-		return !strings.Contains(output, "Pending")
+		return !strings.Contains(p.plugin("status").Output(), "Pending") // it exits 1 for a pool that is halted
 	})
 }
 
 // plugin runs a command of the plugin's on the pool.
-func (p *pool) plugin(command string, flags ...string) (string, error) {
-	return p.runPlugin("", append([]string{command, p.name}, flags...)...)
-}
-
-func (p *pool) runPlugin(stdin string, args ...string) (string, error) {
-	cmd := exec.Command(labtest.Program(p.t, "kubectl-kubelet"), args...)
-	cmd.Stdin = strings.NewReader(stdin)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", args[0], err, output)
-	}
-	return string(output), err
+func (p *pool) plugin(command string) labtest.PluginRun {
+	p.t.Helper()
+	return labtest.Plugin(p.t, command+" "+p.name)
 }
 
 // expectPlugin checks that a command succeeds, and prints all the phrases.
 func (p *pool) expectPlugin(command string, phrases ...string) {
 	p.t.Helper()
-	words := strings.Fields(command)
-	output, err := p.plugin(words[0], words[1:]...)
-	p.must(errors.Join(err, labtest.Says(output, phrases...)))
+	p.must(labtest.Says(p.plugin(command).Expect(0).Output(), phrases...))
 }
 
 // configure sets the pool's one config, and waits until the controller has seen it.
@@ -166,11 +151,7 @@ func (p *pool) record() *record.Record {
 }
 
 func (p *pool) status() mcfgv1.MachineConfigPoolStatus {
-	object, err := p.lab.Dynamic.Resource(mcfgv1.GroupVersion.WithResource("machineconfigpools")).Get(p.t.Context(), p.name, metav1.GetOptions{})
-	p.must(err)
-	var typed mcfgv1.MachineConfigPool
-	p.must(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
-	return typed.Status
+	return fleet.Wrap(p.t).Pool(p.name).Status
 }
 
 // waitUpdated also checks that the pool says so only once its nodes are at rest.

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -53,8 +52,7 @@ func TestLimitThatRunningPodsKeepIsSaidToBeForNewPodsOnly(t *testing.T) {
 	p.configure(change)
 	p.waitUpdated()
 	fleet.Wrap(t).WaitConfig(fleet.KubeletConfig, p.name, "Success=True", mark+": podPidsLimit")
-	output, err := p.runPlugin("", "explain", node.Name, "podPidsLimit")
-	p.must(errors.Join(err, labtest.Says(output, "2048", mark)))
+	p.must(labtest.Says(labtest.Plugin(t, "explain "+node.Name+" podPidsLimit").Expect(0).Output(), "2048", mark))
 
 	young := p.lab.RunPod(labtest.Pod("younger-than-the-limit", node.Name))
 	for pod, want := range map[*corev1.Pod]string{old: "4096", young: "2048"} {
@@ -68,6 +66,6 @@ func TestLimitThatRunningPodsKeepIsSaidToBeForNewPodsOnly(t *testing.T) {
 // expectDiff previews the pool's one config.
 func (p *pool) expectDiff(kubeletConfig string, phrases ...string) {
 	p.t.Helper()
-	output, err := p.runPlugin(p.config(kubeletConfig), "diff", "--filename=-")
-	p.must(errors.Join(err, labtest.Says(output, phrases...)))
+	diff := labtest.PluginWithInput(p.t, p.config(kubeletConfig), "diff --filename=-").Expect(0)
+	p.must(labtest.Says(diff.Output(), phrases...))
 }

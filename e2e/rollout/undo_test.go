@@ -91,7 +91,7 @@ func TestUndoWorksWhileTheControllerIsDownAndItsHistoryOutlastsThat(t *testing.T
 // expectUndone checks that a pipeline's watch fails, though the pool is Updated.
 func (p *pool) expectUndone() {
 	p.t.Helper()
-	labtest.Plugin(p.t, "status --watch "+p.name).Expect(1, "Updated", "pinned")
+	p.plugin("status --watch").Expect(1, "Updated", "pinned")
 }
 
 // expectOneAtATime checks by the audit log that the first node's agent had finished before the second's began.

@@ -98,7 +98,7 @@ func newKubelets(b *testing.B) *kubelets {
 	config.ContentType = runtime.ContentTypeProtobuf
 	k := &kubelets{lab: l, client: kubernetes.NewForConfigOrDie(config), port: server.Listener.Addr().(*net.TCPAddr).Port}
 	b.Cleanup(func() {
-		(&fleet{t: b}).each(k.size, func(i int) error {
+		inParallel(b, k.size, func(i int) error {
 			return k.client.CoreV1().Nodes().Delete(context.Background(), nodeName(i), metav1.DeleteOptions{})
 		})
 	})
@@ -106,7 +106,7 @@ func newKubelets(b *testing.B) *kubelets {
 }
 
 func (k *kubelets) grow(b *testing.B, size int) {
-	(&fleet{t: b}).each(size-k.size, func(added int) error {
+	inParallel(b, size-k.size, func(added int) error {
 		i := k.size + added
 		node := realisticNode(i)
 		node.Status.Addresses = append(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: fmt.Sprintf("10.90.%d.%d", i>>8, i&0xff)})
@@ -149,7 +149,7 @@ func (k *kubelets) audit(b *testing.B) (took time.Duration, peakMB float64) {
 	stdout := bufio.NewReader(pipe)
 	_, err = stdout.Peek(1)
 	must(b, err)
-	peakMB = (&controller{t: b, pid: cmd.Process.Pid}).peakMB()
+	peakMB = peakResidentMB(b, cmd.Process.Pid)
 	output, err := io.ReadAll(stdout)
 	must(b, err)
 	_ = cmd.Wait() // its findings give it the status 1

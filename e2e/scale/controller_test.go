@@ -57,11 +57,13 @@ func (c *controller) cpu() time.Duration {
 	return total
 }
 
-// peakMB is the most that has been resident since the controller started.
-func (c *controller) peakMB() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.pid))
-	must(c.t, err)
-	return sum(c.t, string(status), `(?m)^VmHWM:\s+(\d+) kB`) * 1024 / 1e6
+func (c *controller) peakMB() float64 { return peakResidentMB(c.t, c.pid) }
+
+// peakResidentMB is the most that has been resident since a process started.
+func peakResidentMB(t testing.TB, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	must(t, err)
+	return sum(t, string(status), `(?m)^VmHWM:\s+(\d+) kB`) * 1024 / 1e6
 }
 
 // metrics waits until the controller leads, and has synced the pool.

@@ -54,14 +54,14 @@ func newFleet(t testing.TB, l *labtest.Lab, size int) *fleet {
 	f := &fleet{t: t, client: client, size: size, asks: make(chan ask, 2*size)}
 	nodes := client.CoreV1().Nodes()
 	t.Cleanup(func() {
-		f.each(size, func(i int) error {
+		inParallel(t, size, func(i int) error {
 			if err := nodes.Delete(context.Background(), nodeName(i), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 				return err
 			}
 			return nil
 		})
 	})
-	f.each(size, func(i int) error {
+	inParallel(t, size, func(i int) error {
 		_, err := nodes.Create(t.Context(), realisticNode(i), metav1.CreateOptions{})
 		return err
 	})
@@ -69,13 +69,14 @@ func newFleet(t testing.TB, l *labtest.Lab, size int) *fleet {
 	return f
 }
 
-func (f *fleet) each(count int, do func(i int) error) {
+// inParallel calls do for each index below count, a few at a time.
+func inParallel(t testing.TB, count int, do func(i int) error) {
 	var group errgroup.Group
 	group.SetLimit(writers)
 	for i := range count {
 		group.Go(func() error { return do(i) })
 	}
-	must(f.t, group.Wait())
+	must(t, group.Wait())
 }
 
 func (f *fleet) watch() {

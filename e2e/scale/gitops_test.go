@@ -1,7 +1,6 @@
 package scale
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 	"testing"
@@ -55,8 +54,8 @@ func TestOneConfigGoesThroughThePoolsInOrderAndAHaltStopsTheRest(t *testing.T) {
 	attempt := c.lab.Kubectl("get", "node", a.node, `--output=jsonpath={.metadata.annotations.kubelet-agent\.io/attempt}`)
 	must(t, c.annotate(a.node, map[string]string{api.AnnotationFailedConfig: a.revision + "/" + attempt, api.AnnotationReason: "RolledBack: kubelet exited"}))
 	gitops.WaitKstatus(kind, "density", kstatus.FailedStatus, "pool dev: node "+a.node+": RolledBack")
-	out, err := gitops.Plugin("status", "--watch", "--timeout="+labtest.Patience.String())
-	must(t, labtest.Says(fmt.Sprint(err), "exit status 1", "infra: 0 of 1 nodes", "worker: 0 of 1 nodes", "waiting for pool dev, which has stopped (Halted)"))
+	out := labtest.Plugin(t, "status --watch --timeout="+labtest.Patience.String()).Expect(1).Output()
+	must(t, labtest.Says(out, "infra: 0 of 1 nodes", "worker: 0 of 1 nodes", "waiting for pool dev, which has stopped (Halted)"))
 	if labtest.Says(out, "timeout") == nil {
 		t.Errorf("the watch did not end by itself: %s", out)
 	}
@@ -120,8 +119,8 @@ func TestInDepthARolloutBeginsByItselfWhenItsWindowOpens(t *testing.T) {
 	gitops.Settle()
 	c.change()
 	gitops.WaitConfig(configs.KubeletConfig, "density", "Reconciling=True", api.ConfigWaitingForWindow)
-	out, err := gitops.Plugin("status")
-	must(t, errors.Join(err, labtest.Says(out, "Waiting", "window, which opens at", "IST")))
+	out := labtest.Plugin(t, "status").Expect(0).Output()
+	must(t, labtest.Says(out, "Waiting", "window, which opens at", "IST"))
 	if a := c.next(); a.at.Before(opens) {
 		t.Errorf("the node was asked at %s, and the window opens at %s", a.at, opens)
 	}

@@ -50,7 +50,7 @@ func TestChangeCostsOneWritePerNodeAndIdlingNone(t *testing.T) {
 	}
 }
 
-// BenchmarkRollout returns times as multiples of the round trip of one Node patch.
+// BenchmarkRollout reports times as multiples of the round trip of one Node patch.
 func BenchmarkRollout(b *testing.B) {
 	var cpuAt500 time.Duration
 	for _, size := range []int{50, 500, 5000} {

@@ -4,10 +4,6 @@
 package vm_test
 
 import (
-	"context"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
 
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
@@ -18,13 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	flag.Parse()
-	if !testing.Short() && lab.CheckHost() == nil {
-		if err := lab.PrepareVM(context.Background(), os.Stderr); err != nil {
-			fmt.Fprintln(os.Stderr, "lab:", err)
-			os.Exit(1)
-		}
-	}
+	labtest.PrepareVM()
 	labtest.Main(m, lab.Options{Nodes: []lab.NodeSpec{lab.Master()}, Product: true})
 }
 
