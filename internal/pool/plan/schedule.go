@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,6 +64,7 @@ func (p *planner) readSchedule() {
 
 func (p *planner) awaitedPools() api.Reason {
 	var awaited []string
+	var watching api.Reason
 	for _, e := range p.in.Schedule.After {
 		// A record of other inputs is about an earlier change. If this pool's configs are
 		// refused, so is its target: the other pool may have halted on that, and moved on.
@@ -72,6 +74,7 @@ func (p *planner) awaitedPools() api.Reason {
 		}
 		switch outcome, ended := e.Record.Outcome(); {
 		case outcome == record.OutcomeUpdated:
+			watching = cmp.Or(watching, p.awaitAftermath(e))
 		case ended:
 			return api.Reason{
 				Code:    record.CodeBlockedByPool,
@@ -82,9 +85,23 @@ func (p *planner) awaitedPools() api.Reason {
 		}
 	}
 	if awaited == nil {
-		return api.Reason{}
+		return watching
 	}
 	return api.Reason{Code: record.CodeWaitingForPool, Message: "waiting for pool " + strings.Join(awaited, " and pool ") + " to be updated first"}
+}
+
+// awaitAftermath waits for as long as an earlier pool that is updated would still report a node
+// as down. A pool's only node is its canary, whose heartbeat the rollout itself has waited for.
+func (p *planner) awaitAftermath(e Earlier) api.Reason {
+	end := e.Record.Changed.Add(aftermath)
+	if e.Record.Status.Counts.Nodes <= 1 || !p.now.Before(end) {
+		return api.Reason{}
+	}
+	p.wakeAfter(min(end.Sub(p.now), windowPoll))
+	return api.Reason{
+		Code:    record.CodeWaitingForPool,
+		Message: "waiting for pool " + e.Pool + " to show that its nodes stay Ready, until " + end.UTC().Format("15:04:05 MST"),
+	}
 }
 
 // wait says why the schedule allows no node to start now, or returns the zero Reason. A window

@@ -86,6 +86,42 @@ func TestPoolBeginsOnlyWhenEarlierOnesAreUpdatedWithThePresentConfigs(t *testing
 	}
 }
 
+// A node after the canary is let go as soon as its agent is done, and turns NotReady up to a minute later.
+func TestPoolWaitsUntilTheLastNodeOfAnEarlierOneCouldHaveGoneDown(t *testing.T) {
+	for name, c := range map[string]struct {
+		nodes    int
+		goesDown bool
+		// The nodes of the later pool that have been asked, 50 s after the earlier one is Updated and in the end.
+		soon, atLast string
+	}{
+		"it goes down":         {nodes: 2, goesDown: true},
+		"it stays Ready":       {nodes: 2, atLast: "n0"},
+		"it is its own canary": {nodes: 1, soon: "n0", atLast: "n0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dev, w := newWorld(c.nodes), newWorld(1)
+			dev.target, w.target = good, good
+			runBoth := func(d time.Duration) {
+				for range int(d / time.Second) {
+					dev.run(time.Second)
+					w.schedule.After = []plan.Earlier{{Pool: "dev", Record: dev.record}}
+					w.run(time.Second)
+				}
+			}
+			for runBoth(time.Second); dev.record.Status.Phase != record.PhaseUpdated; {
+				runBoth(time.Second)
+			}
+			runBoth(50 * time.Second)
+			if w.expectAsked(t, good, c.soon); c.soon == "" && w.last.After == 0 {
+				t.Error("no timer ends the wait")
+			}
+			dev.machines[c.nodes-1].off = c.goesDown
+			runBoth(ample)
+			w.expectAsked(t, good, c.atLast)
+		})
+	}
+}
+
 func TestOrderIsJudgedWhenTheWindowOpens(t *testing.T) {
 	w := newWorld(1)
 	w.schedule = plan.Schedule{Window: nightly, After: devUpdated}
