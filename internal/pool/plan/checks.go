@@ -21,13 +21,12 @@ func (p *planner) checks(check api.Check) bool {
 
 func (p *planner) probes() bool { return p.checks(api.CheckNewPod) || p.checks(api.CheckLogs) }
 
-// unexplained returns the checks that a node has not passed without the target, but
-// for those that the pool's configs are meant to fail.
-func (p *planner) unexplained(b record.Baseline) []api.Check {
+// unexplained drops, from checks that a baseline has not passed, those that the pool's configs are meant to fail.
+func (p *planner) unexplained(b record.Baseline, checks []api.Check) []api.Check {
 	if b.Inconclusive {
-		return except(b.Waived, p.in.Accepted)
+		return except(checks, p.in.Accepted)
 	}
-	return except(b.Waived, slices.Concat(p.in.Accepted, p.in.Expected))
+	return except(checks, slices.Concat(p.in.Accepted, p.in.Expected))
 }
 
 func except(checks, meant []api.Check) []api.Check {

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
@@ -27,9 +28,7 @@ func (p *planner) chooseCanary() {
 	p.start(n)
 	r.Canary = &record.Canary{Node: n.Name, Attempt: r.Attempt, Previous: previous}
 	r.Waived = record.Note{}
-	if !baseline.NotReady {
-		p.waive(n, p.unexplained(baseline), "without the revision, "+baseline.Why)
-	}
+	p.waive(n, p.unexplained(baseline, baseline.Waived), "without the revision, "+baseline.Why)
 }
 
 // afterFailedTrial is the revision that a node is to go back to if it fails a trial that begins now.
@@ -58,15 +57,23 @@ func (p *planner) survey(candidates []*Node) (best *Node, itsBaseline record.Bas
 		if !known {
 			return nil, baseline
 		}
-		if best == nil || len(baseline.Waived) < len(itsBaseline.Waived) {
+		if best == nil || len(notShown(baseline)) < len(notShown(itsBaseline)) {
 			best, itsBaseline = n, baseline
 		}
-		if len(p.unexplained(baseline)) == 0 {
+		if len(p.unexplained(baseline, notShown(baseline))) == 0 {
 			break
 		}
 		candidates = without(candidates, n)
 	}
 	return best, itsBaseline
+}
+
+// notShown ranks a baseline. A node that was not Ready has failed no check, but has passed none either.
+func notShown(b record.Baseline) []api.Check {
+	if b.NotReady {
+		return probeChecks()
+	}
+	return b.Waived
 }
 
 func without(nodes []*Node, n *Node) []*Node {

@@ -52,6 +52,18 @@ const (
 	Passed
 )
 
+func probeChecks() []api.Check { return []api.Check{api.CheckNewPod, api.CheckLogs} }
+
+func (r *ProbeResult) notPassed() []api.Check {
+	switch {
+	case r.Outcome == Passed:
+		return nil
+	case r.Check == api.CheckLogs:
+		return []api.Check{api.CheckLogs}
+	}
+	return probeChecks()
+}
+
 // run asks for a probe, and returns its result if there is one yet.
 func (p *planner) run(probe Probe) *ProbeResult {
 	probe.Attempt = p.Record.Attempt
@@ -83,20 +95,14 @@ func (p *planner) takeBaseline(n *Node) (record.Baseline, bool) {
 		p.wakeAfter(minRecovery - down)
 		return b, false
 	}
-	result := &ProbeResult{Check: api.CheckNewPod, Evidence: "the node is not Ready"}
-	if n.Ready {
-		if result = p.run(Probe{Node: n.Name, Logs: p.checks(api.CheckLogs), Patience: baselinePatience}); result == nil {
-			return b, false
-		}
-	}
-	b.Why, b.Took, b.Allocatable, b.NotReady = result.Evidence, result.Took, result.Allocatable, !n.Ready
-	b.Inconclusive = result.Outcome == NotRun || result.Outcome == NoRoom
-	switch {
-	case result.Outcome == Passed:
-	case result.Check == api.CheckLogs:
-		b.Waived = []api.Check{api.CheckLogs}
-	default:
-		b.Waived = []api.Check{api.CheckNewPod, api.CheckLogs}
+	if !n.Ready {
+		// Nothing is waived: the revision may cure this node, and harm those that work.
+		b.NotReady, b.Inconclusive = true, true
+	} else if result := p.run(Probe{Node: n.Name, Logs: p.checks(api.CheckLogs), Patience: baselinePatience}); result != nil {
+		b.Waived, b.Why, b.Took, b.Allocatable = result.notPassed(), result.Evidence, result.Took, result.Allocatable
+		b.Inconclusive = result.Outcome == NotRun || result.Outcome == NoRoom
+	} else {
+		return b, false
 	}
 	older := p.Record.Baselines
 	p.Record.Baselines = append(slices.Clone(older[max(0, len(older)-2*maxSurveyed):]), b)
@@ -136,8 +142,8 @@ func (p *planner) followProbe(n *Node) (fault, bool) {
 	c := p.Record.Canary
 	before, _ := p.baseline(n)
 	patience := max(minRecovery, slowdown*before.Took)
-	if before.NotReady { // The revision may have cured it, and harm the nodes that work.
-		before.Waived, patience = nil, baselinePatience
+	if before.NotReady {
+		patience = baselinePatience
 	}
 	if !p.probes() || c.Probed || slices.Contains(before.Waived, api.CheckNewPod) || !n.Ready || !n.atRest() {
 		return fault{}, false
@@ -162,7 +168,7 @@ func (p *planner) followProbe(n *Node) (fault, bool) {
 	case result.Outcome == Failed:
 		return fault{result.Check, result.Evidence, true}, true
 	case result.Outcome == NoRoom:
-		p.waive(n, []api.Check{api.CheckNewPod, api.CheckLogs}, result.Evidence)
+		p.waive(n, probeChecks(), result.Evidence)
 		fallthrough
 	default:
 		c.Probed = true

@@ -105,6 +105,12 @@ func Read(cm *corev1.ConfigMap) (*Record, error) {
 			s.Slots[node] = slot
 		}
 	}
+	// A stored baseline may list checks for a node that was never probed. They must not be waived.
+	for i, b := range s.Baselines {
+		if b.NotReady {
+			s.Baselines[i].Waived = nil
+		}
+	}
 	return &s.Record, nil
 }
 

@@ -102,7 +102,7 @@ type Baseline struct {
 	Why    string      `json:"why,omitempty"`
 	// Inconclusive says that the probe got no chance: the node was full or not Ready, or the pod was refused.
 	Inconclusive bool `json:"inconclusive,omitempty"`
-	// NotReady says that the node could not be probed, so that nothing is known against it.
+	// NotReady says that the node could not be probed. Nothing is known against it, so nothing is waived.
 	NotReady bool `json:"notReady,omitempty"`
 	// Took is how long the probe needed, and Allocatable the room that the node had for pods.
 	Took        time.Duration    `json:"took,omitempty"`

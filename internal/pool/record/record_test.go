@@ -53,6 +53,13 @@ func TestFirstFormatIsReadAndWrittenBackWhole(t *testing.T) {
 	}
 }
 
+func TestStoredBaselineOfANodeThatWasNotReadyWaivesNothing(t *testing.T) {
+	r, err := Read(holding(`{"version":1,"baselines":[{"node":"a","waived":["logs"],"notReady":true},{"node":"b","waived":["logs"]}]}`))
+	if err != nil || r.Baselines[0].Waived != nil || len(r.Baselines[1].Waived) != 1 {
+		t.Errorf("got %+v (%v)", r, err)
+	}
+}
+
 func TestNewerFormatIsToldFromDamage(t *testing.T) {
 	for content, newer := range map[string]bool{"": false, "{}": false, `{"version":1,"slots":7}`: false, `{"version":2,"slots":7}`: true} {
 		if _, err := Read(holding(content)); err == nil || errors.Is(err, ErrNewer) != newer {
