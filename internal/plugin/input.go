@@ -9,7 +9,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
-	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/schedule"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
@@ -44,8 +43,7 @@ func (in *input) addOpenShiftFlag(cmd *cobra.Command) {
 func (in *input) load(cmd *cobra.Command) manifest.Set {
 	set := manifest.Load(in.paths, cmd.InOrStdin(), in.options)
 	for _, p := range set.Pools {
-		_, ofWindow := schedule.ReadWindow(p)
-		for _, problem := range append(pool.CheckSettings(p), ofWindow...) {
+		for _, problem := range schedule.CheckSettings(p) {
 			set.Findings = append(set.Findings, p.Locate(problem))
 		}
 	}

@@ -43,8 +43,7 @@ func (v validator) Handle(ctx context.Context, request admission.Request) admiss
 		return judgeMachineConfig(w, request.UserInfo.Username)
 	case resource.KindPool:
 		p := resource.ParsePool(request.Object.Raw, resource.Options{})
-		_, ofWindow := schedule.ReadWindow(p)
-		return respond(p.Source(), slices.Concat(p.Problems, pool.CheckSettings(p), ofWindow, v.poolEffects(ctx, p)))
+		return respond(p.Source(), slices.Concat(p.Problems, schedule.CheckSettings(p), v.poolEffects(ctx, p)))
 	}
 	config := resource.ParseConfig(request.Object.Raw, resource.Options{OpenShift: v.besideMCO})
 	problems := slices.Concat(config.Problems, v.configEffects(ctx, config))

@@ -1,5 +1,6 @@
 // Package schedule reads when a pool may begin a change: in which windows of time, and
-// after which other pools. Package plan acts on that.
+// after which other pools. Package plan acts on that. It also checks all of a pool's settings,
+// for the webhook and the plugin.
 //
 // It holds a cron parser and the time zone database, so the agent must not import it,
 // and neither may packages pool and plan.
@@ -28,7 +29,7 @@ func Of(name string, pools []resource.Pool) Schedule {
 	if i < 0 {
 		return Schedule{}
 	}
-	window, windowProblems := ReadWindow(pools[i])
+	window, windowProblems := readWindow(pools[i])
 	after, orderProblems := NewOrder(pools).Before(pools[i])
 	return Schedule{Window: window, After: after, Err: slices.Concat(windowProblems, orderProblems).Err()}
 }

@@ -1,4 +1,4 @@
-package pool
+package schedule
 
 import (
 	"maps"
@@ -10,16 +10,15 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// CheckSettings finds the annotations that would stop a pool's rollouts. It tries each
-// alone, so that a problem has its path.
+// CheckSettings finds the annotations that would stop a pool's rollouts: its settings and its
+// window. Its place in the order depends on the other pools, and is left to [Order.Before].
 func CheckSettings(p resource.Pool) (problems kubeletconfig.Problems) {
+	// Each is read alone, so that a problem has its path.
 	for _, key := range slices.Sorted(maps.Keys(p.Annotations)) {
 		if err := plan.ReadSettings(map[string]string{key: p.Annotations[key]}, nil).Err; err != nil {
-			problems = append(problems, kubeletconfig.Problem{
-				Severity: kubeletconfig.Error, Code: kubeletconfig.CodeInvalidValue, Source: p.Source(), Path: "metadata.annotations." + key,
-				Message: strings.TrimPrefix(err.Error(), "annotation "+key+": "),
-			})
+			problems = append(problems, refuse(p, key, strings.TrimPrefix(err.Error(), "annotation "+key+": "), "")...)
 		}
 	}
-	return problems
+	_, ofWindow := readWindow(p)
+	return append(problems, ofWindow...)
 }
