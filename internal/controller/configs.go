@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
@@ -111,7 +112,8 @@ func (c configs) writeStatus(ctx context.Context, object *unstructured.Unstructu
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored) != nil {
 		stored.Status = api.ConfigStatus{} // another program wrote it, so it is replaced
 	}
-	if mayStand(stored.Status, config, v, rollouts) {
+	behind := slices.ContainsFunc(rollouts, func(p poolRollout) bool { return p.behind })
+	if behind && mayStand(stored.Status, config, v, rollouts) {
 		return nil
 	}
 	status := statusOf(config, v, rollouts, stored.Status.Conditions)

@@ -88,14 +88,7 @@ func TestTheOrderOfListingChangesNeitherRevisionsNorVerdicts(t *testing.T) {
 				t.Fatalf("pool %s got %s, and then %s", p.Name, a.Content, b.Content)
 			}
 		}
-		bySource := func(c pool.Cluster) map[string]pool.Verdict {
-			verdicts := map[string]pool.Verdict{}
-			for i, v := range c.Review() {
-				verdicts[c.Configs[i].Source()] = v
-			}
-			return verdicts
-		}
-		if a, b := bySource(c), bySource(shuffled); !reflect.DeepEqual(a, b) {
+		if a, b := c.ReviewBySource(), shuffled.ReviewBySource(); !reflect.DeepEqual(a, b) {
 			t.Fatalf("got verdicts %+v, and then %+v", a, b)
 		}
 	})

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/plan"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // store keeps one pool's record in its ConfigMap.
@@ -37,10 +38,7 @@ type store struct {
 
 // load returns the pool's record, or nil if it has none.
 func (s *store) load(ctx context.Context) (*record.Record, error) {
-	cm, err := s.cached.ConfigMap(ctx, s.name)
-	if apierrors.IsNotFound(err) {
-		cm, err = s.api.Get(ctx, s.name, metav1.GetOptions{}) // the cache may only be behind
-	}
+	cm, err := cachedOrLive(ctx, s.cached, s.api, s.name)
 	switch {
 	case apierrors.IsNotFound(err):
 		s.meta, s.lost = metav1.ObjectMeta{}, true
@@ -87,9 +85,18 @@ func (s *store) save(ctx context.Context, pool *mcfgv1.MachineConfigPool, next p
 	return 0, nil
 }
 
+// cachedOrLive asks the API server for a ConfigMap that the cache lacks, since the cache may only be behind.
+func cachedOrLive(ctx context.Context, cached Cluster, live corev1client.ConfigMapInterface, name string) (*corev1.ConfigMap, error) {
+	cm, err := cached.ConfigMap(ctx, name)
+	if apierrors.IsNotFound(err) {
+		return live.Get(ctx, name, metav1.GetOptions{})
+	}
+	return cm, err
+}
+
 // OwnedBy has an object deleted with its pool.
 func OwnedBy(pool metav1.Object) []metav1.OwnerReference {
-	return []metav1.OwnerReference{{APIVersion: mcfgv1.GroupVersion.String(), Kind: "MachineConfigPool", Name: pool.GetName(), UID: pool.GetUID()}}
+	return []metav1.OwnerReference{{APIVersion: mcfgv1.GroupVersion.String(), Kind: resource.KindPool, Name: pool.GetName(), UID: pool.GetUID()}}
 }
 
 // urgent reports whether the record must be written now. That is so before any

@@ -135,10 +135,7 @@ func (r *Roller) revision(ctx context.Context, name string) (api.Revision, error
 	if name == "" || api.IsEmptyRevisionName(name) {
 		return api.Revision{}, nil
 	}
-	cm, err := r.cached.ConfigMap(ctx, name)
-	if apierrors.IsNotFound(err) {
-		cm, err = r.core.ConfigMaps(api.Namespace).Get(ctx, name, metav1.GetOptions{}) // the cache may only be behind
-	}
+	cm, err := cachedOrLive(ctx, r.cached, r.core.ConfigMaps(api.Namespace), name)
 	if err != nil {
 		return api.Revision{}, fmt.Errorf("reading revision %s: %w", name, err)
 	}

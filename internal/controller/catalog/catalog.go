@@ -23,9 +23,9 @@ import (
 // The kinds that the controller reads. Configs are read unstructured, because
 // a Go type would lose the misspelt field that has to be reported.
 var (
-	KubeletConfig     = mcfgv1.GroupVersion.WithKind("KubeletConfig")
-	LiveKubeletConfig = schema.GroupVersionKind{Group: api.Group, Version: "v1", Kind: "LiveKubeletConfig"}
-	MachineConfigPool = mcfgv1.GroupVersion.WithKind("MachineConfigPool")
+	KubeletConfig     = mcfgv1.GroupVersion.WithKind(resource.KindKubeletConfig)
+	LiveKubeletConfig = schema.GroupVersionKind{Group: api.Group, Version: "v1", Kind: resource.KindLiveKubeletConfig}
+	MachineConfigPool = mcfgv1.GroupVersion.WithKind(resource.KindPool)
 	MachineConfig     = mcfgv1.GroupVersion.WithKind("MachineConfig")
 )
 
@@ -48,15 +48,23 @@ func List(ctx context.Context, reader client.Reader, kind schema.GroupVersionKin
 
 // Pools returns the pools alone. A cache shares them: do not change them.
 func Pools(ctx context.Context, reader client.Reader) ([]resource.Pool, error) {
+	objects, err := listPools(ctx, reader)
+	if err != nil {
+		return nil, err
+	}
+	pools := make([]resource.Pool, len(objects))
+	for i := range objects {
+		pools[i] = poolOf(&objects[i])
+	}
+	return pools, nil
+}
+
+func listPools(ctx context.Context, reader client.Reader) ([]mcfgv1.MachineConfigPool, error) {
 	var list mcfgv1.MachineConfigPoolList
 	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("listing MachineConfigPools: %w", err)
 	}
-	pools := make([]resource.Pool, len(list.Items))
-	for i := range list.Items {
-		pools[i] = poolOf(&list.Items[i])
-	}
-	return pools, nil
+	return list.Items, nil
 }
 
 func poolOf(p *mcfgv1.MachineConfigPool) resource.Pool {
@@ -97,22 +105,17 @@ func (c *Catalog) Read(ctx context.Context) (*Snapshot, error) {
 	// At once, since for the webhook each is a request that a user waits for.
 	var (
 		lists        errgroup.Group
-		pools        mcfgv1.MachineConfigPoolList
+		pools        []mcfgv1.MachineConfigPool
 		theirs, live []unstructured.Unstructured
 	)
 	lists.Go(func() (err error) { theirs, err = List(ctx, c.reader, KubeletConfig); return err })
 	lists.Go(func() (err error) { live, err = List(ctx, c.reader, LiveKubeletConfig); return err })
-	lists.Go(func() error {
-		if err := c.reader.List(ctx, &pools, client.UnsafeDisableDeepCopy); err != nil {
-			return fmt.Errorf("listing MachineConfigPools: %w", err)
-		}
-		return nil
-	})
+	lists.Go(func() (err error) { pools, err = listPools(ctx, c.reader); return err })
 	if err := lists.Wait(); err != nil {
 		return nil, err
 	}
-	for i := range pools.Items {
-		p := &pools.Items[i]
+	for i := range pools {
+		p := &pools[i]
 		inputs = append(inputs, p)
 		s.PoolObjects[p.Name] = p
 		s.Pools = append(s.Pools, poolOf(p))

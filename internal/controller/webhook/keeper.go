@@ -9,7 +9,6 @@ import (
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/flowcontrol"
@@ -28,6 +27,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/controller/catalog"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
+	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
 const (
@@ -78,7 +78,7 @@ func (k keeper) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 		err = k.keepAll(ctx)
 	}
 	// After a conflict the cache is behind, and the event that it has yet to see wakes the keeper.
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+	if err != nil && !record.Overtaken(err) {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: renewalCheck}, nil

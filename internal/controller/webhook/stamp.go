@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // write is the object of an admission request. On creation, old is nil.
@@ -37,7 +38,7 @@ func (w write) matters() bool {
 	return w.old == nil ||
 		!reflect.DeepEqual(w.old.Object["spec"], w.new.Object["spec"]) ||
 		!maps.Equal(settings(w.old), settings(w.new)) ||
-		w.new.GetKind() == "MachineConfigPool" && !maps.Equal(w.old.GetLabels(), w.new.GetLabels())
+		w.new.GetKind() == resource.KindPool && !maps.Equal(w.old.GetLabels(), w.new.GetLabels())
 }
 
 // settings returns those of kubelet-agent's annotations that users set.
