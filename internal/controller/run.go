@@ -23,11 +23,11 @@ import (
 
 func run(ctx context.Context, config *rest.Config, o options, log *zap.Logger) error {
 	var ready atomic.Bool
-	stopProbes, err := serveProbes(o.healthAddress, &ready, log)
+	stopHealth, err := serveHealth(o.healthAddress, &ready, log)
 	if err != nil {
 		return err
 	}
-	defer stopProbes()
+	defer stopHealth()
 
 	detector, err := newDetector(config, log)
 	if err != nil {

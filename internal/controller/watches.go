@@ -4,12 +4,9 @@ import (
 	"context"
 	"maps"
 	"sync/atomic"
-	"time"
 
 	mcfgv1 "github.com/openshift/api/machineconfiguration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -17,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -30,22 +26,6 @@ import (
 
 // concurrentPools keeps one large pool from holding up the others.
 const concurrentPools = 4
-
-type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-
-func requestFor(name string) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
-}
-
-// retries backs off to ten seconds, not to the usual quarter of an hour, so that work resumes soon after an outage.
-func retries() workqueue.TypedRateLimiter[reconcile.Request] {
-	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](5*time.Millisecond, 10*time.Second)
-}
-
-// inputChanged passes over updates that cannot change a rendering, such as those of a status.
-var inputChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-	return record.Inputs([]metav1.Object{e.ObjectOld}) != record.Inputs([]metav1.Object{e.ObjectNew})
-}}
 
 // setUpPools says what wakes which pool.
 func setUpPools(mgr manager.Manager, configs *catalog.Catalog, besideMCO bool, o options) error {
@@ -133,19 +113,5 @@ func (p *pools) nodeHandler() handler.TypedEventHandler[*corev1.Node, reconcile.
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*corev1.Node], q queue) {
 			add(q, p.members.remove(e.Object.Name))
 		},
-	}
-}
-
-// wakeAfter is for reconcilers that look at everything at once: a burst of events wakes them once.
-func wakeAfter(delay time.Duration) handler.EventHandler {
-	return requestAfter(requestFor("all"), delay)
-}
-
-func requestAfter(request reconcile.Request, delay time.Duration) handler.EventHandler {
-	add := func(q queue) { q.AddAfter(request, delay) }
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { add(q) },
-		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { add(q) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { add(q) },
 	}
 }

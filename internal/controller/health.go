@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 )
 
-// serveProbes answers from the very start. A controller that waits for the API
+// serveHealth answers from the very start. A controller that waits for the API
 // server is alive, since a restart would not help, but it is not ready.
-func serveProbes(address string, ready *atomic.Bool, log *zap.Logger) (stop func(), err error) {
+func serveHealth(address string, ready *atomic.Bool, log *zap.Logger) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("serving probes: %w", err)
