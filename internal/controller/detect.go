@@ -20,7 +20,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
-// mcoCRD exists where the Machine Config Operator runs, and kubelet-agent never installs it.
+// mcoCRD exists only where the Machine Config Operator runs.
 const mcoCRD = mco.OwnResource + "." + mco.Group
 
 // openShiftConfig is served by every OpenShift cluster, a hosted one too.

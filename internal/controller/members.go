@@ -46,7 +46,7 @@ func (m *members) use(c pool.Cluster) {
 	m.basis, m.membership = basis, pool.NewMembership(c.Pools, c.BesideMCO)
 	clear(m.byPool)
 	for _, entry := range m.nodes {
-		m.place(entry)
+		m.index(entry)
 	}
 }
 
@@ -58,10 +58,10 @@ func (m *members) set(node *corev1.Node) []string {
 		known.node = node
 		return known.pools
 	}
-	left := m.take(node.Name)
+	left := m.unindex(node.Name)
 	entry := &member{node: node}
 	m.nodes[node.Name] = entry
-	m.place(entry)
+	m.index(entry)
 	return slices.Concat(left, entry.pools)
 }
 
@@ -69,7 +69,7 @@ func (m *members) set(node *corev1.Node) []string {
 func (m *members) remove(name string) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.take(name)
+	return m.unindex(name)
 }
 
 // of returns a pool's Nodes, and those that it contests with another, in no order.
@@ -87,7 +87,7 @@ func (m *members) of(name string) (nodes, contested []*corev1.Node) {
 	return nodes, contested
 }
 
-func (m *members) place(entry *member) {
+func (m *members) index(entry *member) {
 	entry.pools = m.membership.Of(entry.node.Labels)
 	for _, name := range entry.pools {
 		if m.byPool[name] == nil {
@@ -97,7 +97,7 @@ func (m *members) place(entry *member) {
 	}
 }
 
-func (m *members) take(node string) []string {
+func (m *members) unindex(node string) []string {
 	entry := m.nodes[node]
 	if entry == nil {
 		return nil

@@ -5,7 +5,7 @@ package mco
 // Group is the API group of its kinds, and the prefix of its annotations.
 const Group = "machineconfiguration.openshift.io"
 
-// OwnResource is served where the operator runs, and is never one of ours.
+// OwnResource is served where the operator runs, and kubelet-agent never installs it.
 const OwnResource = "controllerconfigs"
 
 // The annotations of a Node in which the operator's daemon says what it is doing.

@@ -82,7 +82,7 @@ func Candidates(p resource.Pool, besideMCO bool) []*metav1.LabelSelector {
 }
 
 // implyRole adds the role label that OpenShift would have given the node.
-// kubeadm returns workers none, and calls the other role control-plane.
+// kubeadm puts none on a worker, and calls the other role control-plane.
 func implyRole(nodeLabels labels.Set) labels.Set {
 	role := nodeview.LabelWorker
 	if nodeview.IsControlPlane(nodeLabels) {

@@ -24,7 +24,7 @@ const canaryPoll = 2 * time.Second
 // needs are the reasons for a Node's marks.
 type needs struct{ canary, drain, cordon bool }
 
-// presentNeeds reads them from the Node. If an admin has lifted the cordon, the next one is theirs.
+// presentNeeds reads them from the Node. If an admin has uncordoned it, the next cordon is theirs.
 func presentNeeds(node *corev1.Node) needs {
 	n := nodeview.Read(node)
 	return needs{canary: n.Marks.Canary, drain: n.Tainted, cordon: n.Tainted && n.DrainCordon && node.Spec.Unschedulable}
@@ -84,6 +84,8 @@ func (d *drainer) Unmark(ctx context.Context, node *corev1.Node) (after time.Dur
 	defer cancel()
 	need := presentNeeds(node)
 	if need.canary {
+		// The Node's cache may be ahead of the record's, and no mark is set twice. So a miss
+		// is checked with the API server, which costs one list at the end of each trial.
 		pool, _, err := d.findRecord(ctx, func(r *record.Record) bool { return r.Canary != nil && r.Canary.Node == node.Name && r.Halt == nil })
 		if err != nil {
 			return 0, err

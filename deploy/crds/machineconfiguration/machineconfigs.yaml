@@ -23,6 +23,6 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: The fields, as a file in an Ignition config.
+              description: The fields that the KubeletConfig sets, beside an empty Ignition config.
               type: object
               x-kubernetes-preserve-unknown-fields: true

@@ -61,7 +61,7 @@ func CachedObjects() map[client.Object]cache.ByObject {
 	}
 }
 
-// Server serves both webhooks with the certificate that the Secret holds.
+// Server serves the webhooks with the certificate that the Secret holds.
 type Server struct {
 	handler     http.Handler
 	certificate atomic.Pointer[tls.Certificate]

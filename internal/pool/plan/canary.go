@@ -54,15 +54,15 @@ func (p *planner) judgeCanary() {
 
 	p.nameExcusedPods(n)
 	p.wakeAfter(PodPoll)
-	found, unwell := p.examineCanary(n)
+	found, unhealthy := p.examineCanary(n)
 	p.followHeartbeat(n)
 	_, podsKnown := p.in.Pods[n.Name]
 	switch {
-	case unwell && !found.final && p.now.Sub(c.UpdatedAt) < p.recovery():
+	case unhealthy && !found.final && p.now.Sub(c.UpdatedAt) < p.recovery():
 		c.HealthySince = time.Time{}
-	case unwell && !n.Ready && p.Record.Slots[n.Name].WasDown && c.HealthySince.IsZero():
+	case unhealthy && !n.Ready && p.Record.Slots[n.Name].WasDown && c.HealthySince.IsZero():
 		p.passOver(n) // the revision has not cured it, and is not to blame either
-	case unwell:
+	case unhealthy:
 		p.failCanary(n, found)
 	case podsKnown:
 		p.soak(n)
@@ -125,11 +125,11 @@ func (f fault) String() string {
 
 // examineCanary is checkCanary with the probe.
 func (p *planner) examineCanary(n *Node) (fault, bool) {
-	found, unwell := p.checkCanary(n)
+	found, unhealthy := p.checkCanary(n)
 	if failure, failed := p.followProbe(n); failed && !found.final {
 		return failure, true
 	}
-	return found, unwell
+	return found, unhealthy
 }
 
 // checkCanary looks at an updated canary's Node and pods.

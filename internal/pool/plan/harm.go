@@ -30,10 +30,10 @@ func (p Plan) Baseline(node string, pods []Pod) {
 			continue
 		}
 		// A crash that a failed trial has caused must not excuse the next.
-		wasSound := p.judgedInFailedTrial(node, pod)
-		healthy := pod.Ready && (wasSound || slot.Since.Sub(pod.Exited) >= crashMemory)
+		wasHealthy := p.judgedInFailedTrial(node, pod)
+		healthy := pod.Ready && (wasHealthy || slot.Since.Sub(pod.Exited) >= crashMemory)
 		// No revision can bring back a pod that kubelet has ended.
-		mustRecover := (overtaken && isJudged(old, pod) || wasSound && anotherTrial) && pod.Killed == ""
+		mustRecover := (overtaken && isJudged(old, pod) || wasHealthy && anotherTrial) && pod.Killed == ""
 		switch {
 		case !healthy && !mustRecover:
 			slot.Unready = append(slot.Unready, pod.ID)
@@ -66,7 +66,7 @@ func isJudged(slot record.Slot, pod Pod) bool {
 	return wasThere && !slot.Unjudged && !slices.Contains(slot.Unready, pod.ID) && !endedLongBefore(slot, pod)
 }
 
-// endedLongBefore spares a slot from listing the evicted pods that a node collects. The
+// endedLongBefore keeps a slot from listing the evicted pods that a node collects. The
 // margin is far beyond any skew of the node's clock.
 func endedLongBefore(slot record.Slot, pod Pod) bool {
 	return pod.Killed != "" && !pod.ReadyChanged.IsZero() && slot.Since.Sub(pod.ReadyChanged) >= crashMemory

@@ -167,7 +167,7 @@ func Watched(in Input) (finishing []string, newNodes []*Node) {
 	return finishing, newNodes
 }
 
-// pinned returns the input as an undo changes it: neither the configs, a pause nor the schedule hold it up.
+// pinned returns the input as an undo changes it: the configs, a pause and the schedule do not hold it up.
 func (in Input) pinned() Input {
 	if in.Pin != nil {
 		in.Target, in.Settings.Paused, in.Schedule = in.Pin.Revision, false, Schedule{}

@@ -149,7 +149,7 @@ func (p *planner) rollBackWhileWaiting() {
 			if c.UpdatedAt.IsZero() {
 				c.UpdatedAt = p.now
 			}
-			if found, unwell := p.examineCanary(n); unwell && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
+			if found, unhealthy := p.examineCanary(n); unhealthy && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
 				p.revert(n, c.Previous)
 			}
 		}

@@ -257,7 +257,7 @@ func (p *planner) canaryPhase(n *Node) (record.Phase, string) {
 		}
 		return record.PhaseCanary, message
 	}
-	if found, unwell := p.checkCanary(n); unwell {
+	if found, unhealthy := p.checkCanary(n); unhealthy {
 		return record.PhaseSoaking, "waiting for canary " + n.Name + " to recover: " + found.evidence
 	}
 	if since := r.Canary.HealthySince; !since.IsZero() && p.now.Sub(since) >= p.in.Settings.Soak && p.awaited(n) != "" {

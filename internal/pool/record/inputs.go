@@ -20,14 +20,14 @@ func Inputs(objects []metav1.Object) string {
 	lines := make([]string, 0, len(objects))
 	for _, o := range objects {
 		// Labels and annotations change without raising the generation.
-		ours := map[string]string{}
+		annotations := map[string]string{}
 		for key, value := range o.GetAnnotations() {
 			if strings.HasPrefix(key, api.Group+"/") {
-				ours[key] = value
+				annotations[key] = value
 			}
 		}
 		lines = append(lines, fmt.Sprintf("%s %d %t %q %q",
-			o.GetUID(), o.GetGeneration(), o.GetDeletionTimestamp() != nil, o.GetLabels(), ours))
+			o.GetUID(), o.GetGeneration(), o.GetDeletionTimestamp() != nil, o.GetLabels(), annotations))
 	}
 	slices.Sort(lines)
 	sum := sha256.Sum256([]byte(strings.Join(lines, "\n")))

@@ -48,7 +48,7 @@ type Record struct {
 	Failed Trial `json:"failed,omitzero"`
 	// Canary is the one node that has been given an unproved revision.
 	Canary *Canary `json:"canary,omitempty"`
-	// PassedOver lists the canaries of this attempt that never answered.
+	// PassedOver lists the canaries of this attempt that never answered, or that the target did not cure.
 	PassedOver []string `json:"passedOver,omitempty"`
 	// Slots holds, by name, the nodes that are being changed.
 	Slots map[string]Slot `json:"slots,omitempty"`
