@@ -19,6 +19,6 @@ func CheckSettings(p resource.Pool) (problems kubeletconfig.Problems) {
 			problems = append(problems, refuse(p, key, strings.TrimPrefix(err.Error(), "annotation "+key+": "), "")...)
 		}
 	}
-	_, ofWindow := readWindow(p)
+	_, ofWindow := ReadWindow(p)
 	return append(problems, ofWindow...)
 }

@@ -29,7 +29,7 @@ func Of(name string, pools []resource.Pool) Schedule {
 	if i < 0 {
 		return Schedule{}
 	}
-	window, windowProblems := readWindow(pools[i])
+	window, windowProblems := ReadWindow(pools[i])
 	after, orderProblems := NewOrder(pools).Before(pools[i])
 	return Schedule{Window: window, After: after, Err: slices.Concat(windowProblems, orderProblems).Err()}
 }

@@ -24,8 +24,8 @@ type Window struct {
 	length   time.Duration
 }
 
-// readWindow returns a pool's window. That is nil if it has none, or if there are problems.
-func readWindow(p resource.Pool) (w *Window, problems kubeletconfig.Problems) {
+// ReadWindow returns a pool's window. That is nil if it has none, or if there are problems.
+func ReadWindow(p resource.Pool) (w *Window, problems kubeletconfig.Problems) {
 	const example = `write one such as "CRON_TZ=Europe/Berlin 0 22 * * mon-thu"`
 	spec, length := strings.TrimSpace(p.Annotations[api.AnnotationWindow]), strings.TrimSpace(p.Annotations[api.AnnotationWindowDuration])
 	switch {
