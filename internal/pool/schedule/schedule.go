@@ -1,5 +1,6 @@
 // Package schedule reads when a pool may begin a change: in which windows of time, and
-// after which other pools. Package plan acts on that.
+// after which other pools. Package plan acts on that. It also checks all of a pool's settings,
+// for the webhook and the plugin.
 //
 // It holds a cron parser and the time zone database, so the agent must not import it,
 // and neither may packages pool and plan.
