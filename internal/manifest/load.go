@@ -78,12 +78,35 @@ func (r *reader) readDirectory(directory string) {
 }
 
 func (r *reader) readStream(name string, stream io.Reader) {
-	data, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1))
-	if err != nil {
+	switch data, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1)); {
+	case err != nil:
 		r.unreadable(name, err)
-		return
+	case len(data) <= maxFileBytes:
+		r.readFile(name, data)
+	case !r.options.SkipUnrelated || mayMentionKnownKind(data, stream):
+		r.file = name
+		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
 	}
-	r.readFile(name, data)
+}
+
+// mayMentionKnownKind is [mentionsKnownKind] for a file that is too large to hold, of which part
+// has been read. It returns false only if it has searched the file to its end.
+func mayMentionKnownKind(part []byte, rest io.Reader) bool {
+	const (
+		maxParts = 16      // a stream may have no end
+		overlap  = 1 << 20 // so that no object is seen only in halves
+	)
+	for range maxParts {
+		if mentionsKnownKind(part) {
+			return true
+		}
+		kept := copy(part, part[len(part)-overlap:])
+		if n, err := io.ReadFull(rest, part[kept:]); err != nil {
+			ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+			return !ended || mentionsKnownKind(part[:kept+n])
+		}
+	}
+	return true
 }
 
 func (r *reader) unreadable(name string, err error) {

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,9 +36,13 @@ func TestLoadReadsFilesDirectoriesAndStdinInOrder(t *testing.T) {
 	}
 }
 
-type endless struct{}
+// zeros is a stream with no end.
+type zeros struct{}
 
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
 
 func TestLoadSaysWhatItCouldNotRead(t *testing.T) {
 	t.Chdir(t.TempDir())
@@ -50,8 +55,30 @@ func TestLoadSaysWhatItCouldNotRead(t *testing.T) {
 		"tree":                        "found no document; -R reads subdirectories",
 		"-":                           "<stdin>: the file is larger than the limit",
 	} {
-		if found := Load([]string{path}, endless{}, Options{}).Findings; !strings.Contains(asText(found), want) || !found.HasErrors() {
+		if found := Load([]string{path}, zeros{}, Options{}).Findings; !strings.Contains(asText(found), want) || !found.HasErrors() {
 			t.Errorf("%s: got %s", path, asText(found))
+		}
+	}
+}
+
+func TestAFileOverTheLimitIsUnrelatedOnlyIfNoPartOfItNamesAConfig(t *testing.T) {
+	// Zero bytes are the padding that is quickest to search.
+	after := func(offset int64, text string) io.Reader {
+		return io.MultiReader(io.LimitReader(zeros{}, offset), strings.NewReader(text))
+	}
+	for name, c := range map[string]struct {
+		file    io.Reader
+		refused bool
+	}{
+		"a config beyond the limit": {after(maxFileBytes+10, "\n---\n"+clean), true},
+		"a pool far beyond it":      {after(3*maxFileBytes, "\n---\n"+cleanPool), true},
+		"a kind across the limit":   {after(maxFileBytes-10, "kind: KubeletConfig\n"), true},
+		"another kind":              {after(2*maxFileBytes, "\n---\n"+otherKind), false},
+		"a stream with no end":      {zeros{}, true},
+	} {
+		found := Load([]string{"-"}, c.file, Options{SkipUnrelated: true}).Findings
+		if got := asText(found); found.HasErrors() != c.refused || strings.Contains(got, "larger than the limit") != c.refused {
+			t.Errorf("%s: got %q", name, got)
 		}
 	}
 }

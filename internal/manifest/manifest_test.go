@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -62,7 +63,7 @@ const otherKind = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: other\nda
 // parseFile reads one file's content.
 func parseFile(file string, data []byte, o Options) Set {
 	r := newReader(o)
-	r.readFile(file, data)
+	r.readStream(file, bytes.NewReader(data))
 	return r.finish(file)
 }
 

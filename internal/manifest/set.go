@@ -63,10 +63,6 @@ func (r *reader) readFile(file string, data []byte) {
 }
 
 func (r *reader) readBytes(data []byte) {
-	if len(data) > maxFileBytes {
-		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
-		return
-	}
 	// This is how kubectl decodes a file: as UTF-8, unless a byte order mark says UTF-16.
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
