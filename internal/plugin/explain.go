@@ -206,6 +206,9 @@ func caveats(r pool.Rendering, n node, running kubeletconfig.Running) (notes []s
 		}
 		notes = append(notes, note)
 	}
+	if summary := n.logLevel.Summary(); summary != "" {
+		notes = append(notes, summary)
+	}
 	if running == nil {
 		notes = append(notes, "the running values are unknown: kubelet did not answer, or you may not get nodes/proxy")
 	}

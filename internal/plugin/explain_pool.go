@@ -94,6 +94,9 @@ func explainPool(r pool.Rendering, nodes []node, field string, answers []fleet.A
 		if n.name != "" && !n.runs(r) {
 			behind = append(behind, n.name)
 		}
+		if summary := n.logLevel.Summary(); summary != "" {
+			e.Notes = append(e.Notes, "node "+n.name+": "+summary)
+		}
 		fields, err := fieldsOf(r, n.size)
 		if err != nil {
 			return e, err

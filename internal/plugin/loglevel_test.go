@@ -54,7 +54,7 @@ func TestLogLevelSucceedsOnlyOnTheAgentsAnswerToThisRequest(t *testing.T) {
 	}
 }
 
-func TestStatusNamesATemporaryLogLevel(t *testing.T) {
+func TestStatusAndExplainNameATemporaryLogLevel(t *testing.T) {
 	n := workerOf("a", 8)
 	n.logLevel = api.LogLevelStatus{Request: api.LogLevelRequest{Level: 6}, Phase: api.LogLevelInForce, Ends: time.Unix(0, 0).UTC()}
 	var f overview
@@ -63,4 +63,9 @@ func TestStatusNamesATemporaryLogLevel(t *testing.T) {
 	if f.print(newPrinter(&out)); !strings.Contains(out.String(), "node a: temporary log level 6 is in force until 1970-01-01T00:00:00Z") {
 		t.Error(out.String())
 	}
+	c := clusterWith("", false)
+	e, err := explain(c, n, "", nil)
+	expectLines(t, fmt.Sprintln(printed(e), err), "note: temporary log level 6 is in force until")
+	all, err := explainRunning(c.Render("worker"), []node{n, workerOf("b", 8)}, "", "", "")
+	expectLines(t, fmt.Sprintln(printed(all), err), "note: node a: temporary log level 6 is in force until", "!node b")
 }
