@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
@@ -123,12 +122,4 @@ func show(field string, v kubeletconfig.Value) string {
 
 func same(field string, a, b kubeletconfig.Value) bool {
 	return a == b || kubeletconfig.Meaning(field, a) == kubeletconfig.Meaning(field, b)
-}
-
-// under reports whether the field is one of the parents, or lies inside one.
-func under(field string, parents ...string) bool {
-	return slices.ContainsFunc(parents, func(parent string) bool {
-		rest, found := strings.CutPrefix(field, parent)
-		return found && (rest == "" || rest[0] == '.')
-	})
 }

@@ -135,7 +135,7 @@ func (d *draft) reach(field string, v kubeletconfig.Value) (pools []string, err 
 // settingOf returns what a pool's configs set a field to, or the zero setting.
 func settingOf(r pool.Rendering, field string) kubeletconfig.Setting {
 	for _, f := range r.Merged.Fields {
-		if f.Path == field || f.Path == "logLevel" && field == "logging.verbosity" {
+		if f.Path == field || f.Path == "logLevel" && field == kubeletconfig.VerbosityPath {
 			return f.Setting
 		}
 	}

@@ -86,7 +86,7 @@ func differingFields(nodes []*subject) []string {
 		}
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(differing)), func(field string) bool {
-		return under(field, neverCompared...) || !slices.ContainsFunc(nodes, func(s *subject) bool { return s.votesOn(field) })
+		return kubeletconfig.UnderAny(field, neverCompared...) || !slices.ContainsFunc(nodes, func(s *subject) bool { return s.votesOn(field) })
 	})
 }
 
@@ -110,13 +110,13 @@ type likeness struct {
 
 func (s *subject) likeness(field string, byVersion bool) likeness {
 	l := likeness{machineConfig: s.machineConfig}
-	if e := s.expected; e.err != nil || e.sets(field) || under(field, e.companions...) {
+	if e := s.expected; e.err != nil || e.sets(field) || kubeletconfig.UnderAny(field, e.companions...) {
 		l.revisions = [2]string{s.Revision.Name, s.Next.Name}
 	}
 	if byVersion {
 		l.release = s.release
 	}
-	if under(field, bySize...) {
+	if kubeletconfig.UnderAny(field, bySize...) {
 		l.machine = s.machine
 	}
 	return l

@@ -23,11 +23,7 @@ func ParseAcceptance(annotation string) Acceptance {
 // Covers reports whether the field, or a parent of it, is listed. As in a spec,
 // the letter case does not matter.
 func (a Acceptance) Covers(field string) bool {
-	return slices.ContainsFunc(a, func(name string) bool { return underFolded(field, name) })
-}
-
-func underFolded(path, field string) bool {
-	return under(strings.ToLower(path), strings.ToLower(field))
+	return slices.ContainsFunc(a, func(name string) bool { return UnderFolded(field, name) })
 }
 
 // Check warns of the names that are no field, and so accept nothing. The

@@ -22,9 +22,9 @@ func (p *parser) reportEmpty(written string, at location) {
 		p.report(at, f.withHint("no config may change it, because the control plane's pods are found through it"))
 	case slices.Contains(offWhenEmpty, at.field):
 		p.report(at, f.withHint("a config cannot clear this field; remove it where it is set"))
-	case underAny(at.field, "evictionHard", "evictionSoft"):
+	case UnderAny(at.field, "evictionHard", "evictionSoft"):
 		p.report(at, f.withHint(`to turn a signal off, give it "0%%"`))
-	case at.field == verbosityPath:
+	case at.field == VerbosityPath:
 		p.report(at, f.withHint("for level 0, set spec.%s: 0", keyLogLevel))
 	}
 }

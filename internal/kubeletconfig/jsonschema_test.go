@@ -130,7 +130,7 @@ func specSchema() *jsonSchema {
 		"machineConfigPoolSelector": selector,
 		keyKubeletConfig:            fields,
 		keyAutoSizing:               described(typed("boolean"), keyAutoSizing),
-		keyLogLevel:                 described(&jsonSchema{Type: typeList{"integer"}, Minimum: new(0), Maximum: new(maxLogLevel)}, keyLogLevel),
+		keyLogLevel:                 described(&jsonSchema{Type: typeList{"integer"}, Minimum: new(0), Maximum: new(api.MaxLogLevel)}, keyLogLevel),
 		keyTLSProfile:               described(structOf(profile), keyTLSProfile),
 	})
 }

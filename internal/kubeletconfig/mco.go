@@ -5,7 +5,7 @@ import "strings"
 // Tuned reports whether a PerformanceProfile owns the setting's field: CPU,
 // memory, topology or a reservation.
 func (s Setting) Tuned() bool {
-	return underAny(s.Path,
+	return UnderAny(s.Path,
 		"cpuManagerPolicy", "cpuManagerPolicyOptions", "cpuManagerReconcilePeriod", "reservedSystemCPUs",
 		"memoryManagerPolicy", "reservedMemory", "evictionHard.memory.available",
 		"topologyManagerPolicy", "topologyManagerPolicyOptions", "topologyManagerScope",
@@ -42,7 +42,7 @@ func mcoWarning(s Setting) finding {
 		return finding{}
 	case field == nil:
 		return warn(CodeUnsupportedByMCO, "the Machine Config Operator drops a field that it does not know")
-	case s.Path == verbosityPath:
+	case s.Path == VerbosityPath:
 		return warn(CodeUnsupportedByMCO, "OpenShift's --v flag hides it").withHint("set spec.logLevel")
 	case s.Path == "systemReserved.pid":
 		return warn(CodeUnsupportedByMCO, "up to OpenShift 4.22, the --system-reserved flag hides it").withHint(useLive)
@@ -59,7 +59,7 @@ func mcoDropsZero(s Setting, field *shape) bool {
 	if !field.zero(s.Value.decode()) || s.Path == "protectKernelDefaults" {
 		return false
 	}
-	return !field.pointer || underAny(s.Path, "enableSystemLogQuery", "kubeAPIQPS", "podPidsLimit")
+	return !field.pointer || UnderAny(s.Path, "enableSystemLogQuery", "kubeAPIQPS", "podPidsLimit")
 }
 
 func unnamedThresholds(l Layer) []string {

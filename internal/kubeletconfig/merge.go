@@ -38,7 +38,7 @@ func (s Setting) sized() bool {
 	return s.Path == "systemReserved.cpu" || s.Path == "systemReserved.memory"
 }
 
-func (s Setting) verbosity() bool { return s.Path == keyLogLevel || s.Path == verbosityPath }
+func (s Setting) verbosity() bool { return s.Path == keyLogLevel || s.Path == VerbosityPath }
 
 // overrides reports whether s takes the place of a weaker layer's setting.
 func (s Setting) overrides(weaker Setting) bool {

@@ -206,13 +206,3 @@ func countValues(v any) int {
 	}
 	return n
 }
-
-// under reports whether path is field, or lies inside it.
-func under(path, field string) bool {
-	rest, found := strings.CutPrefix(path, field)
-	return found && (rest == "" || rest[0] == '.')
-}
-
-func underAny(path string, fields ...string) bool {
-	return slices.ContainsFunc(fields, func(field string) bool { return under(path, field) })
-}

@@ -101,7 +101,7 @@ func resolve(revision api.Revision, size Size) (object, error) {
 func (l Layer) resolve(revision api.Revision, size Size) object {
 	fields := l.config()
 	if revision.LogLevel != nil {
-		put(fields, strings.Split(verbosityPath, "."), number(int64(*revision.LogLevel)))
+		put(fields, strings.Split(VerbosityPath, "."), number(int64(*revision.LogLevel)))
 	}
 	if revision.AutoSizingReserved && size != (Size{}) {
 		cpu, memory := size.Reserved()

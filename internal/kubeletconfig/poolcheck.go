@@ -25,7 +25,7 @@ func (m Merged) CheckOver(own Layer) Problems {
 	top := m.layer()
 	if top.sets("reservedSystemCPUs") { // [NewOverlay] clears what conflicts with it
 		own = own.Without(func(s Setting) bool {
-			return underAny(s.Path, "systemReservedCgroup", "kubeReservedCgroup", "enforceNodeAllocatable")
+			return UnderAny(s.Path, "systemReservedCgroup", "kubeReservedCgroup", "enforceNodeAllocatable")
 		})
 	}
 	whole := Merge(own, top).layer()
@@ -53,7 +53,7 @@ func (m Merged) CheckOver(own Layer) Problems {
 // false problem to the true one.
 func (l Layer) isUndetermined(field string) bool {
 	overlaps := func(refused string) bool { return under(field, refused) || under(refused, field) }
-	return slices.ContainsFunc(l.refused, overlaps) || (!l.sets(field) && underAny(field, nodeSpecific...))
+	return slices.ContainsFunc(l.refused, overlaps) || (!l.sets(field) && UnderAny(field, nodeSpecific...))
 }
 
 // blame puts a violation at the first of its fields that the layer sets, and names

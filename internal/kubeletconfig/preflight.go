@@ -151,7 +151,7 @@ func (s ruleInput) kernelRules(v *violations) {
 		}
 	}
 	for _, pattern := range s.AllowedUnsafeSysctls {
-		if s.minor <= lastWithoutNewSysctls && underAny(sysctl.NormalizeName(pattern), newSysctls...) {
+		if s.minor <= lastWithoutNewSysctls && UnderAny(sysctl.NormalizeName(pattern), newSysctls...) {
 			v.add(refuse(CodeKubeletTooOld, "kubelet 1.%d does not know %s to be namespaced", s.minor, pattern), "allowedUnsafeSysctls")
 		}
 	}

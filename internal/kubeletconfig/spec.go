@@ -19,9 +19,7 @@ const (
 )
 
 const (
-	configPath    = "spec." + keyKubeletConfig
-	verbosityPath = "logging.verbosity"
-	maxLogLevel   = 10
+	configPath = "spec." + keyKubeletConfig
 	// maxValues bounds the work for one spec. A whole config, with every feature
 	// gate of OpenShift's, has about 400.
 	maxValues = 4096
@@ -156,13 +154,13 @@ func (p *parser) readLogLevel(v any) {
 	at := location{path: "spec." + keyLogLevel}
 	n, _ := v.(json.Number)
 	level, err := n.Int64()
-	if err != nil || level < 0 || level > maxLogLevel {
-		p.report(at, refuse(CodeInvalidValue, "%s is not a log level", describe(v)).withHint("give a number from 0 to %d, without quotes", maxLogLevel))
+	if err != nil || level < 0 || level > api.MaxLogLevel {
+		p.report(at, refuse(CodeInvalidValue, "%s is not a log level", describe(v)).withHint("give a number from 0 to %d, without quotes", api.MaxLogLevel))
 		return
 	}
-	if verbosity, found := p.layer.setting(verbosityPath); found {
+	if verbosity, found := p.layer.setting(VerbosityPath); found {
 		p.report(location{path: verbosity.origin}, warn(CodeOverridden, "spec.logLevel overrides it").withHint("remove one of the two"))
-		p.layer = p.layer.Without(func(s Setting) bool { return s.Path == verbosityPath })
+		p.layer = p.layer.Without(func(s Setting) bool { return s.Path == VerbosityPath })
 	}
 	p.set([]string{keyLogLevel}, number(level), at.path)
 }

@@ -1,7 +1,7 @@
 package plugin
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -46,27 +46,19 @@ func newAuditResult(s auditSurvey) (auditResult, error) {
 			audited.Groups = append(audited.Groups, auditGroup{g.Nodes, g.Value.Well(), g.Value})
 			result.Well = result.Well && g.Value.Well()
 		}
-		slices.SortStableFunc(audited.Groups, func(a, b auditGroup) int { return a.rank() - b.rank() })
+		slices.SortStableFunc(audited.Groups, func(a, b auditGroup) int { return cmp.Compare(a.rank(), b.rank()) })
 		result.Pools = append(result.Pools, audited)
 	}
 	return result, nil
 }
 
-func (g auditGroup) rank() int {
-	switch {
-	case len(g.Findings) > 0:
-		return rankAtRisk
-	case !g.Well:
-		return rankSilent
-	}
-	return rankWell
-}
+func (g auditGroup) rank() rank { return rankOf(len(g.Findings), g.Well) }
 
 func (r auditResult) print(p printer) {
 	for _, note := range r.Notes {
 		p.linef(yellow, "note: %s", note)
 	}
-	var nodes [rankWell + 1]int
+	var nodes tally
 	for _, audited := range r.Pools {
 		audited.print(p)
 		p.blank()
@@ -74,15 +66,8 @@ func (r auditResult) print(p printer) {
 			nodes[g.rank()] += len(g.Nodes)
 		}
 	}
-	summary := fmt.Sprintf("Of %s: %d with no finding", count(nodes[rankAtRisk]+nodes[rankSilent]+nodes[rankWell], "node"), nodes[rankWell])
-	if nodes[rankAtRisk] > 0 {
-		summary += fmt.Sprintf(", %d with findings", nodes[rankAtRisk])
-	}
-	if nodes[rankSilent] > 0 {
-		summary += fmt.Sprintf(", %d with %s", nodes[rankSilent], noAnswer)
-	}
-	p.linef(plain, "%s. The numbers are those of the %s.", summary, r.Benchmark)
-	if nodes[rankAtRisk] > 0 {
+	p.linef(plain, "Of %s: %s. The numbers are those of the %s.", nodes.total(), nodes.breakdown("with findings"), r.Benchmark)
+	if nodes[rankFindings] > 0 {
 		p.linef(plain, "With --fix, audit prints a config that corrects what it safely can.")
 	}
 }

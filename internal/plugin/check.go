@@ -1,7 +1,7 @@
 package plugin
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -103,7 +103,7 @@ func check(nodes []node, answers []fleet.Answer[api.Forecast], target *kubeletve
 		result.Groups = append(result.Groups, checkGroup{g.Nodes, g.Value})
 		result.Well = result.Well && g.Value.Well
 	}
-	slices.SortStableFunc(result.Groups, func(a, b checkGroup) int { return a.rank() - b.rank() })
+	slices.SortStableFunc(result.Groups, func(a, b checkGroup) int { return cmp.Compare(a.rank(), b.rank()) })
 	return result, err
 }
 
@@ -126,25 +126,10 @@ func newOutlook(n node, answer fleet.Answer[api.Forecast], target *kubeletversio
 	return o
 }
 
-// The ranks of outlooks, the worst first.
-const (
-	rankAtRisk = iota
-	rankSilent
-	rankWell
-)
-
-func (o outlook) rank() int {
-	switch {
-	case len(o.Findings) > 0:
-		return rankAtRisk
-	case !o.Well:
-		return rankSilent
-	}
-	return rankWell
-}
+func (o outlook) rank() rank { return rankOf(len(o.Findings), o.Well) }
 
 func (r checkResult) print(p printer) {
-	var nodes [rankWell + 1]int
+	var nodes tally
 	for _, g := range r.Groups {
 		g.print(p)
 		p.blank()
@@ -154,20 +139,13 @@ func (r checkResult) print(p printer) {
 	if r.Kubernetes != "" {
 		asked = "a restart, a reboot and kubelet " + r.Kubernetes
 	}
-	summary := fmt.Sprintf("Of %s asked about %s: %d with no finding", count(nodes[rankAtRisk]+nodes[rankSilent]+nodes[rankWell], "node"), asked, nodes[rankWell])
-	if nodes[rankAtRisk] > 0 {
-		summary += fmt.Sprintf(", %d at risk", nodes[rankAtRisk])
-	}
-	if nodes[rankSilent] > 0 {
-		summary += fmt.Sprintf(", %d with %s", nodes[rankSilent], noAnswer)
-	}
-	p.linef(plain, "%s.", summary)
+	p.linef(plain, "Of %s asked about %s: %s.", nodes.total(), asked, nodes.breakdown("at risk"))
 }
 
 func (g checkGroup) print(p printer) {
 	// Only the nodes that need nothing may go unnamed.
 	switch all := strings.Join(g.Nodes, ", "); g.rank() {
-	case rankAtRisk:
+	case rankFindings:
 		p.linef(red, "%s: at risk", all)
 	case rankSilent:
 		p.linef(yellow, "%s: %s", all, noAnswer)

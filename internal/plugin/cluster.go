@@ -6,21 +6,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the kubeconfigs that kubectl takes
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/kubelet-agent/kubelet-agent/api"
-	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 )
 
 // cluster connects to the API server that the flags name.
@@ -84,39 +79,9 @@ func (c *cluster) contexts() []string {
 	return slices.Sorted(maps.Keys(raw.Contexts))
 }
 
-// record returns nil for a pool that the controller has not yet seen.
-func (c *clients) record(ctx context.Context, pool string) (*record.Record, error) {
-	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, record.Name(pool), metav1.GetOptions{})
+func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the rollout of pool %s: %w", pool, err)
+		return nil
 	}
-	return record.Read(cm)
+	return err
 }
-
-// pin returns nil for a pool that no undo has pinned.
-func (c *clients) pin(ctx context.Context, pool string) (*record.Pin, error) {
-	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, record.PinName(pool), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading the pin of pool %s: %w", pool, err)
-	}
-	return record.ReadPin(cm)
-}
-
-// revision returns the empty revision for no name.
-func (c *clients) revision(ctx context.Context, name string) (api.Revision, error) {
-	if name == "" || api.IsEmptyRevisionName(name) {
-		return api.Revision{}, nil
-	}
-	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return api.Revision{}, fmt.Errorf("reading revision %s: %w", name, err)
-	}
-	return api.DecodeRevision(name, cm.Data[api.RevisionKey])
-}
-
-// optionalRequestTimeout bounds a request that a command can do without, and one that a shell's prompt waits for.
-const optionalRequestTimeout = 5 * time.Second

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -60,4 +61,10 @@ func fieldNames(ctx context.Context, c *clients, args []string) (found []string,
 	}
 	slices.Sort(found)
 	return found, nil
+}
+
+func poolAndNodeNames(ctx context.Context, c *clients, args []string) ([]string, error) {
+	pools, poolsErr := poolNames(ctx, c, args)
+	nodes, nodesErr := nodeNames(ctx, c, args)
+	return append(pools, nodes...), errors.Join(poolsErr, nodesErr)
 }

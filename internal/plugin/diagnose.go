@@ -1,26 +1,18 @@
 package plugin
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/fleet"
 	"github.com/kubelet-agent/kubelet-agent/internal/fleet/bundle"
-	"github.com/kubelet-agent/kubelet-agent/internal/names"
 )
 
 type diagnosis struct {
@@ -41,13 +33,6 @@ type diagnosis struct {
 	// Agent is what `kubelet-agent diagnose` says on the node. Without it, NoAnswer says why.
 	Agent    *agentDiagnosis `json:"agent,omitempty"`
 	NoAnswer string          `json:"noAnswer,omitempty"`
-}
-
-type event struct {
-	Time    time.Time `json:"time"`
-	Warning bool      `json:"warning"`
-	api.Reason
-	Count int32 `json:"count"`
 }
 
 func diagnoseCommand(c *cluster) *cobra.Command {
@@ -88,7 +73,7 @@ revision that its pool wants.`,
 			gathering.Go(func() { gathered = clients.gather(ctx, asker, object) })
 		}
 		result := diagnose(n).with(fleet.AskAgents[agentDiagnosis](ctx, asker, []fleet.Node{n.toAsk}, "diagnose")[0], n)
-		wanted, err := clients.wishFor(ctx, n)
+		wanted, err := clients.poolTargetOf(ctx, n)
 		if result = result.against(wanted); err != nil && !errors.Is(err, errNotInstalled) {
 			remarks.linef(yellow, "warning: what the node's pool wants is not checked: %v", err)
 		}
@@ -104,26 +89,6 @@ revision that its pool wants.`,
 		return show(cmd, output, result, result.Healthy)
 	}
 	return cmd
-}
-
-// events returns the agent's latest Events, oldest first.
-func (c *clients) events(ctx context.Context, node string) ([]event, error) {
-	const shown = 10
-	selector := fields.Set{"involvedObject.kind": "Node", "involvedObject.name": node, "source": names.Agent}
-	events := []event{}
-	list, err := c.core.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
-	if err != nil {
-		return events, fmt.Errorf("listing the node's Events: %w", err)
-	}
-	// They come in the order of their names, which is that of their first occurrence.
-	for _, e := range list.Items {
-		events = append(events, event{
-			Time: e.LastTimestamp.Time, Warning: e.Type == corev1.EventTypeWarning,
-			Reason: api.ParseReason(e.Reason + ": " + e.Message), Count: e.Count,
-		})
-	}
-	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
-	return events[max(0, len(events)-shown):], nil
 }
 
 // diagnose judges a node by its Node alone.
@@ -179,57 +144,3 @@ func lookUp(code api.Code) string {
 	}
 	return "see " + string(code) + " in the troubleshooting guide"
 }
-
-func (d diagnosis) print(p printer) {
-	tint, since := red, ""
-	if d.Healthy {
-		tint = green
-	}
-	if !d.Since.IsZero() {
-		since = " (for " + age(d.Since) + ")"
-	}
-	p.linef(tint, "%s: %s%s", d.Node, d.Summary, since)
-	for line := range strings.Lines(d.Detail) {
-		p.linef(plain, "  %s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
-	}
-	reason := d.Reason.String()
-	if d.Reason.Message == d.Summary || d.Reason.Message != "" && strings.Contains(d.Detail, d.Reason.Message) {
-		reason = string(d.Reason.Code)
-	}
-	var facts []row
-	for _, fact := range [][]string{
-		{"State:", string(d.State)}, {"Reason:", reason}, {"Current:", d.Current}, {"Desired:", d.Desired}, {"Next:", d.Next},
-	} {
-		if fact[1] != "" {
-			facts = append(facts, newRow(plain, fact...))
-		}
-	}
-	p.blank()
-	p.table(facts)
-	if d.NoAnswer != "" {
-		p.blank()
-		p.linef(yellow, "This is from the Node alone. There was %s from the agent: %s", noAnswer, d.NoAnswer)
-	}
-	if len(d.Events) > 0 {
-		p.blank()
-		p.table(eventRows(d.Events))
-	}
-}
-
-func eventRows(events []event) []row {
-	rows := []row{newRow(plain, "AGE", "EVENT", "MESSAGE")}
-	for _, e := range events {
-		tint, when := plain, age(e.Time)
-		if e.Warning {
-			tint = yellow
-		}
-		if e.Count > 1 {
-			when += fmt.Sprintf(" (x%d)", e.Count)
-		}
-		rows = append(rows, newRow(tint, when, cmp.Or(string(e.Code), "-"), e.Message))
-	}
-	return rows
-}
-
-// age allows for a node whose clock is ahead.
-func age(t time.Time) string { return duration.HumanDuration(max(0, time.Since(t))) }

@@ -9,19 +9,19 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 )
 
-// wish is what the pools that select a node want of it.
-type wish struct {
+// poolTarget is what the pools that select a node want of it.
+type poolTarget struct {
 	pools []string
 	// target is the revision that a sole pool is moving to, or has.
 	target string
 }
 
-func (c *clients) wishFor(ctx context.Context, n node) (wish, error) {
+func (c *clients) poolTargetOf(ctx context.Context, n node) (poolTarget, error) {
 	present, err := c.present(ctx)
 	if err != nil {
-		return wish{}, err
+		return poolTarget{}, err
 	}
-	w := wish{pools: pool.NewMembership(present.Pools, present.BesideMCO).Of(n.labels)}
+	w := poolTarget{pools: pool.NewMembership(present.Pools, present.BesideMCO).Of(n.labels)}
 	if len(w.pools) != 1 {
 		return w, nil
 	}
@@ -32,9 +32,9 @@ func (c *clients) wishFor(ctx context.Context, n node) (wish, error) {
 	return w, err
 }
 
-// against holds a node that works to its pool's wish. The Node does not show that: the controller
+// against compares a node that works with its pool's target. The Node does not show that: the controller
 // assigns nothing to a node that is held, or that a rollout has not reached.
-func (d diagnosis) against(w wish) diagnosis {
+func (d diagnosis) against(w poolTarget) diagnosis {
 	switch {
 	case !d.Healthy:
 	case len(w.pools) > 1:

@@ -105,10 +105,10 @@ func (c *clients) running(ctx context.Context, node fleet.Node, timeout answerTi
 	return running
 }
 
-// readRunning also gives the verbosity the name that it has in a spec.
+// readRunning also lists the verbosity under the name that it has in a spec.
 func readRunning(configz []byte) (kubeletconfig.Running, error) {
 	running, err := kubeletconfig.ReadConfigz(configz)
-	if level, ok := running[verbosity]; ok {
+	if level, ok := running[kubeletconfig.VerbosityPath]; ok {
 		running["logLevel"] = level
 	}
 	return running, err
@@ -164,10 +164,6 @@ func bareField(field string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(field, "."), "spec."), "kubeletConfig.")
 }
 
-func isUnder(path, field string) bool {
-	return strings.HasPrefix(strings.ToLower(path)+".", strings.ToLower(field)+".")
-}
-
 // narrow keeps the fields at or under one path, and adds those of the base config there.
 func narrow(fields map[string]kubeletconfig.Field, field string, running kubeletconfig.Running) error {
 	field = bareField(field)
@@ -177,7 +173,7 @@ func narrow(fields map[string]kubeletconfig.Field, field string, running kubelet
 		}
 	}
 	known := slices.Sorted(maps.Keys(fields))
-	maps.DeleteFunc(fields, func(path string, _ kubeletconfig.Field) bool { return !isUnder(path, field) })
+	maps.DeleteFunc(fields, func(path string, _ kubeletconfig.Field) bool { return !kubeletconfig.UnderFolded(path, field) })
 	top, _, _ := strings.Cut(field, ".")
 	switch nearest := kubeletconfig.Nearest(field, known); {
 	case len(fields) > 0:

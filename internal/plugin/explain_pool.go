@@ -66,7 +66,7 @@ func readExplained(r pool.Rendering, nodes []node, field string) func([]byte) (k
 			nearest = kubeletconfig.Nearest(field, slices.Sorted(maps.Keys(all)))
 		}
 		for path, value := range all {
-			if _, isSet := set[path]; isSet || path == nearest || isUnder(path, field) {
+			if _, isSet := set[path]; isSet || path == nearest || kubeletconfig.UnderFolded(path, field) {
 				kept[path] = value
 			}
 		}

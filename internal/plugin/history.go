@@ -1,17 +1,13 @@
 package plugin
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/history"
@@ -49,16 +45,6 @@ how each rollout ended. Deleted configs are listed too.`, history.MaxEntries),
 	return cmd
 }
 
-func (c *clients) history(ctx context.Context, pool string) (history.History, error) {
-	cm, err := c.core.CoreV1().ConfigMaps(api.Namespace).Get(ctx, history.Name(pool), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return history.History{}, nil
-	} else if err != nil {
-		return history.History{}, fmt.Errorf("reading the history of pool %s: %w", pool, err)
-	}
-	return history.Read(cm)
-}
-
 func (h poolHistory) print(p printer) {
 	if len(h.Entries) == 0 {
 		p.linef(plain, "pool %s has no history yet; if this lasts, %s", h.Pool, controllerHint)
@@ -92,7 +78,7 @@ func (h poolHistory) print(p printer) {
 
 func orBase(v kubeletconfig.Value) string {
 	if v == "" {
-		return "the node's own"
+		return unknownValue
 	}
 	return v.String()
 }

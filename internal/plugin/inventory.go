@@ -120,6 +120,10 @@ func namesOf(pools []resource.Pool) []string {
 	return names
 }
 
+func sortedByName(pools []resource.Pool) []resource.Pool {
+	return slices.SortedFunc(slices.Values(pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) })
+}
+
 func requirePool(name string, pools []string) error {
 	switch {
 	case slices.Contains(pools, name):

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
+	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
@@ -159,7 +160,7 @@ func (l logLevelChange) withdraw(ctx context.Context) string {
 
 // await outlasts an API server that is away for a while, as it may be when a control-plane node's kubelet restarts.
 func (l logLevelChange) await(ctx context.Context) (node, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, l.timeout, fmt.Errorf("the timeout of %s has passed", l.timeout))
+	ctx, cancel := withTimeout(ctx, l.timeout)
 	defer cancel()
 	var last string
 	for began := time.Now(); ; {
@@ -224,7 +225,7 @@ func (n node) cannotRestart() error {
 
 // confirm asks kubelet itself, where the user may. A wrapper script can add a --v that the agent does not see.
 func (l logLevelChange) confirm(ctx context.Context, n node) error {
-	got, known := l.running(ctx, n.toAsk, answerTimeout(optionalRequestTimeout))[verbosity]
+	got, known := l.running(ctx, n.toAsk, answerTimeout(optionalRequestTimeout))[kubeletconfig.VerbosityPath]
 	if known && got.String() != strconv.Itoa(int(l.request.Level)) {
 		return fmt.Errorf("the agent has set log level %d, but kubelet reports %s; a script that starts kubelet may add its own --v", l.request.Level, got)
 	}

@@ -46,9 +46,6 @@ type operatorChange struct {
 // computed is the source of a reservation that each node works out.
 const computed = "computed by autoSizingReserved"
 
-// verbosity is the field of kubelet's that a spec's logLevel becomes.
-const verbosity = "logging.verbosity"
-
 // refused reports whether a node has said that it would refuse its revision.
 func (v preview) refused() bool { return slices.ContainsFunc(v.Pools, poolChange.refused) }
 
@@ -71,7 +68,7 @@ func (p proposal) preview(nodes []node, from planSources) (v preview, err error)
 			v.Notes = append(v.Notes, fmt.Sprintf("%s; it would be left as it is", withoutPool(n.name, "would be", to)))
 		}
 	}
-	for _, each := range slices.SortedFunc(slices.Values(p.after.Pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, each := range sortedByName(p.after.Pools) {
 		old, next := p.before.Render(each.Name), p.after.Render(each.Name)
 		if next.Err() != nil {
 			if p.reaches(each.Name) || len(joining[each.Name]) > 0 {
@@ -114,7 +111,7 @@ func withSources(changes []kubeletconfig.Change, merged kubeletconfig.Merged) []
 		sources[field.Path] = field.Source
 	}
 	if source, set := sources["logLevel"]; set {
-		sources[verbosity] = source
+		sources[kubeletconfig.VerbosityPath] = source
 	}
 	sourced := make([]fieldChange, len(changes))
 	for i, change := range changes {

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
@@ -81,30 +80,6 @@ func (c *clients) retry(ctx context.Context, pool string) (result retried, err e
 		return troubled, nil
 	})
 	return result, err
-}
-
-// editRecord stores a pool's record if edit says that it has changed it. After a conflict it calls edit again.
-func (c *clients) editRecord(ctx context.Context, pool string, edit func(*record.Record) (bool, error)) error {
-	configMaps := c.core.CoreV1().ConfigMaps(api.Namespace)
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		cm, err := configMaps.Get(ctx, record.Name(pool), metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			return fmt.Errorf("it has had no rollout: %s", controllerHint)
-		} else if err != nil {
-			return err
-		}
-		rec, err := record.Read(cm)
-		if err != nil {
-			return err
-		}
-		if changed, err := edit(rec); !changed || err != nil {
-			return err
-		}
-		if err = rec.Write(cm); err == nil {
-			_, err = configMaps.Update(ctx, cm, metav1.UpdateOptions{})
-		}
-		return err
-	})
 }
 
 // retryHelps is false for a healthy rollout, whose soak a new attempt would only begin again.

@@ -10,8 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/history"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
-	"github.com/kubelet-agent/kubelet-agent/internal/rollout"
 )
 
 func undoCommand(c *cluster) *cobra.Command {
@@ -114,25 +111,6 @@ func (c *clients) undo(ctx context.Context, pool, to string) (record.Pin, error)
 		}
 		return again, nil
 	})
-}
-
-func (c *clients) storePin(ctx context.Context, pool metav1.Object, pin record.Pin) error {
-	configMaps := c.core.CoreV1().ConfigMaps(api.Namespace)
-	cm, err := configMaps.Get(ctx, record.PinName(pool.GetName()), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		cm = &corev1.ConfigMap{}
-	} else if err != nil {
-		return err
-	}
-	if earlier, err := record.ReadPin(cm); err == nil {
-		pin.Undone = slices.Concat(pin.Undone, earlier.Undone)
-	}
-	pin.Undone = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(pin.Undone))), func(name string) bool { return name == "" || name == pin.Revision })
-	cm.OwnerReferences = rollout.OwnedBy(pool)
-	if err = pin.Write(cm, pool.GetName()); err == nil {
-		_, err = record.Put(ctx, configMaps, cm)
-	}
-	return err
 }
 
 // whoAmI returns "" before Kubernetes 1.28, which cannot say.

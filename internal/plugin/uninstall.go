@@ -54,11 +54,8 @@ you installed afterwards. If it is interrupted, run it again.
 			}
 			return show(cmd, output, result, !result.refused())
 		}
-		if *timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, *timeout, fmt.Errorf("the timeout of %s has passed", *timeout))
-			defer cancel()
-		}
+		ctx, cancel := withTimeout(ctx, *timeout)
+		defer cancel()
 		u := uninstaller{clients: clients, progress: newPrinter(cmd.ErrOrStderr()), force: *force}
 		result, err := u.run(ctx)
 		if err != nil {
@@ -129,9 +126,8 @@ func (r uninstallResult) print(p printer) {
 	}
 }
 
-// await calls look until that returns nothing to wait for, and prints each change. It
-// survives an API server that is briefly unreachable, as one
-// may be while a control-plane node takes the empty revision.
+// await calls look until that returns nothing to wait for, and prints each change. It survives an API
+// server that is briefly unreachable, as one may be while a control-plane node takes the empty revision.
 func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, err error)) error {
 	for shown := ""; ; {
 		waitingFor, err := look()
@@ -153,11 +149,4 @@ func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, 
 			return fmt.Errorf("gave up waiting for %s: %w", shown, context.Cause(ctx))
 		}
 	}
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -2,12 +2,9 @@ package plugin
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/fleet"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
-	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 // uninstallPreview is what uninstall would do.
@@ -46,7 +43,7 @@ func previewUninstall(present pool.Cluster, nodes []node, from planSources) (v u
 	}
 	var assignments []assignment
 	present.Configs = nil
-	for _, p := range slices.SortedFunc(slices.Values(present.Pools), func(a, b resource.Pool) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, p := range sortedByName(present.Pools) {
 		if len(members[p.Name]) > 0 {
 			assignments = append(assignments, assignment{p, present.Render(p.Name), members[p.Name]})
 		}

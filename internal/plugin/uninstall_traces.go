@@ -49,7 +49,7 @@ func (u uninstaller) removeController(ctx context.Context, skipped sets.Set[stri
 		u.releaseNodes(ctx))
 }
 
-// releaseNodes lifts what only the controller would have lifted, also from nodes that keep their agent.
+// releaseNodes removes what only the controller would have removed, also from nodes that keep their agent.
 func (u uninstaller) releaseNodes(ctx context.Context) error {
 	var errs []error
 	err := u.eachNode(ctx, func(node *corev1.Node) { errs = append(errs, rollout.Release(ctx, u.core.CoreV1().Nodes(), node)) })

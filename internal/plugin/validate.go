@@ -70,7 +70,8 @@ scanning. Both name files by their path from the top of the git repository.`,
 }
 
 func validate(set manifest.Set, openShift, strict bool) validation {
-	findings := inReadingOrder(slices.Concat(set.Findings, between(set, openShift), orderFindings(offline(set, openShift).Pools)))
+	files := offline(set, openShift)
+	findings := inReadingOrder(slices.Concat(set.Findings, between(set, files), orderFindings(files.Pools)))
 	v := validation{
 		Configs: len(set.Configs) + len(set.Replaced), Pools: len(set.Pools), Problems: orEmpty(findings),
 		Errors: findings.Count(kubeletconfig.Error), Warnings: findings.Count(kubeletconfig.Warning),
@@ -79,24 +80,19 @@ func validate(set manifest.Set, openShift, strict bool) validation {
 	return v
 }
 
-// offline is the cluster that the files describe. The built-in pools are in it unless they say otherwise.
-func offline(set manifest.Set, openShift bool) pool.Cluster {
-	return pool.Cluster{Pools: applied(pool.Builtin(), set.Pools, applyPool), Configs: set.Configs, BesideMCO: openShift}
-}
-
 // between finds the problems of configs that are certain to be merged: those
 // that reach one of the known pools, and those that have the same selector.
-func between(set manifest.Set, openShift bool) resource.Findings {
+func between(set manifest.Set, files pool.Cluster) resource.Findings {
 	// A config that would never be applied is checked alone, so that it causes no problems in others.
 	var findings resource.Findings
 	for _, config := range slices.Concat(set.Replaced, slices.DeleteFunc(slices.Clone(set.Configs), named)) {
 		findings = append(findings, locate(config, kubeletconfig.Merge(config.Layer).Check())...)
 	}
-	set.Configs = slices.DeleteFunc(slices.Clone(set.Configs), func(c resource.Config) bool { return !named(c) })
+	files.Configs = slices.DeleteFunc(slices.Clone(files.Configs), func(c resource.Config) bool { return !named(c) })
 
 	alike := map[string][]resource.Config{}
-	reviews := reviewOffline(offline(set, openShift))
-	for _, config := range set.Configs {
+	reviews := reviewOffline(files)
+	for _, config := range files.Configs {
 		review := reviews[config.Source()]
 		if review.pools > 0 || config.Selector == nil {
 			findings = append(findings, locate(config, review.problems)...)
@@ -110,7 +106,7 @@ func between(set manifest.Set, openShift bool) resource.Findings {
 		}
 	}
 	for _, selector := range slices.Sorted(maps.Keys(alike)) {
-		findings = append(findings, together(alike[selector], "matching "+selector, openShift)...)
+		findings = append(findings, together(alike[selector], "matching "+selector, files.BesideMCO)...)
 	}
 	return findings
 }
@@ -126,13 +122,6 @@ func together(configs []resource.Config, name string, openShift bool) resource.F
 		findings = append(findings, locate(configs[i], verdict.Problems)...)
 	}
 	return findings
-}
-
-func unselected(config resource.Config, why string) resource.Finding {
-	return config.Locate(kubeletconfig.Problem{
-		Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeNoPoolSelected,
-		Source: config.Source(), Path: resource.SelectorPath, Message: why,
-	})
 }
 
 func (v validation) print(p printer) {

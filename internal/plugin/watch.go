@@ -4,30 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool/record"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
-)
-
-const (
-	// pollInterval is the interval at which the controller refreshes a record's status.
-	// Polling a few small objects needs no care when the API server restarts,
-	// as it may in a rollout to the control plane.
-	pollInterval = time.Second
-	// pollTimeout ends a poll that hangs on a connection to a server that has gone.
-	pollTimeout = time.Minute
-	// warmUp is how long an API server that is back may deny rights and resources that it has yet to load.
-	warmUp = 30 * time.Second
 )
 
 func allEnded(pools []poolStatus) bool {
@@ -39,12 +23,8 @@ type finalError struct{ error }
 
 // watch shows what look finds until every pool's rollout has ended. It fails unless each has succeeded.
 func watch(cmd *cobra.Command, output *cli.Output, timeout time.Duration, succeeded func(poolStatus) bool, look func(context.Context) (overview, error)) error {
-	ctx := cmd.Context()
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the timeout of %s has passed", timeout))
-		defer cancel()
-	}
+	ctx, cancel := withTimeout(cmd.Context(), timeout)
+	defer cancel()
 	out := cmd.OutOrStdout()
 	if output.JSON {
 		out = cmd.ErrOrStderr()
@@ -84,13 +64,4 @@ func follow(ctx context.Context, look func(context.Context) (overview, error), l
 			return f, fmt.Errorf("%w, and the rollout goes on; %s", context.Cause(ctx), summary(last, time.Now()))
 		}
 	}
-}
-
-// isTransient reports whether an error comes from an API server which may come back.
-func isTransient(err error) bool {
-	var status apierrors.APIStatus
-	if errors.As(err, &status) {
-		return status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err)
-	}
-	return errors.As(err, new(net.Error)) || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsHTTP2ConnectionLost(err)
 }

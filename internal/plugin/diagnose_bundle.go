@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/fleet"
 	"github.com/kubelet-agent/kubelet-agent/internal/fleet/bundle"
@@ -59,20 +57,6 @@ func silence(answer fleet.Answer[[]byte]) error {
 func addJSON[T any](b *bundle.Bundle, name string, value T, err error) {
 	data, marshalErr := json.Marshal(value)
 	b.Add(name, data, errors.Join(err, marshalErr))
-}
-
-// allEvents returns kubelet's and the controllers' Events about a node too, oldest first.
-func (c *clients) allEvents(ctx context.Context, node string) ([]corev1.Event, error) {
-	selector := fields.Set{"involvedObject.kind": "Node", "involvedObject.name": node}
-	list, err := c.core.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
-	if err != nil {
-		return nil, err
-	}
-	for i := range list.Items {
-		list.Items[i].ManagedFields = nil
-	}
-	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-	return list.Items, nil
 }
 
 // poolsOf returns the status of a node's pool, or of all that contest it.

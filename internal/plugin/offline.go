@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/manifest"
 	"github.com/kubelet-agent/kubelet-agent/internal/pool"
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
@@ -83,4 +84,16 @@ func whyUnselected(config resource.Config, pools []resource.Pool) string {
 		why += "; and " + count(more, "more pool")
 	}
 	return why
+}
+
+// offline is the cluster that the files describe. The built-in pools are in it unless they say otherwise.
+func offline(set manifest.Set, openShift bool) pool.Cluster {
+	return pool.Cluster{Pools: applied(pool.Builtin(), set.Pools, applyPool), Configs: set.Configs, BesideMCO: openShift}
+}
+
+func unselected(config resource.Config, why string) resource.Finding {
+	return config.Locate(kubeletconfig.Problem{
+		Severity: kubeletconfig.Warning, Code: kubeletconfig.CodeNoPoolSelected,
+		Source: config.Source(), Path: resource.SelectorPath, Message: why,
+	})
 }
