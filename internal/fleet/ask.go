@@ -11,9 +11,9 @@ import (
 const (
 	// slots is how many nodes are asked at a time.
 	slots = 64
-	// A slow node gives up its slot after this part of its timeout, or a few slow nodes
-	// would each make the rest wait. So at most slots*turns requests are ever open.
-	turns = 8
+	// A slow node gives up its slot after one of these parts of its timeout, or a few slow nodes
+	// would each make the rest wait. So at most slots*timeoutParts requests are ever open.
+	timeoutParts = 8
 )
 
 // question puts one question to one node.
@@ -28,7 +28,7 @@ func ask[T any](ctx context.Context, c Client, nodes []Node, q question[T]) []An
 			taken <- struct{}{}
 			go func() {
 				release := sync.OnceFunc(func() { <-taken })
-				slow := time.AfterFunc(c.Timeout/turns, release)
+				slow := time.AfterFunc(c.Timeout/timeoutParts, release)
 				answers[i] = askOne(ctx, c.Timeout, n, q)
 				slow.Stop()
 				release()

@@ -26,7 +26,7 @@ func numbered(count int) (nodes []Node) {
 
 func TestSilentNodesAreWaitedForTogether(t *testing.T) {
 	for silent, want := range map[int]time.Duration{
-		1: DefaultTimeout, slots: DefaultTimeout, 3 * slots: DefaultTimeout + 2*DefaultTimeout/turns,
+		1: DefaultTimeout, slots: DefaultTimeout, 3 * slots: DefaultTimeout + 2*DefaultTimeout/timeoutParts,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			nodes, never, began := numbered(1000), make(chan struct{}), time.Now()
@@ -54,7 +54,7 @@ func TestSilentNodesAreWaitedForTogether(t *testing.T) {
 }
 
 func TestOpenRequestsAreBounded(t *testing.T) {
-	for each, limit := range map[time.Duration]int32{time.Second: slots, DefaultTimeout - time.Second: slots * turns} {
+	for each, limit := range map[time.Duration]int32{time.Second: slots, DefaultTimeout - time.Second: slots * timeoutParts} {
 		synctest.Test(t, func(t *testing.T) {
 			var open atomic.Int32
 			var reported int

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// TestMain returns the property tests a fixed seed. -rapid.seed chooses another.
+// TestMain gives the property tests a fixed seed. -rapid.seed chooses another.
 func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)

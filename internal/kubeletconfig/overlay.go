@@ -33,7 +33,7 @@ type Overlay struct {
 
 // NewOverlay validates a revision again, sizes it, and overlays it on the node's base config.
 // Whether kubelet can run the result is for [Preflight] to say.
-func NewOverlay(revision api.Revision, own Base, size Size) (Overlay, error) {
+func NewOverlay(revision api.Revision, base Base, size Size) (Overlay, error) {
 	if revision.AutoSizingReserved && (size.CPUs <= 0 || size.MemoryBytes <= 0) {
 		return Overlay{}, errors.New("autoSizingReserved: the node's size is unknown")
 	}
@@ -42,7 +42,7 @@ func NewOverlay(revision api.Revision, own Base, size Size) (Overlay, error) {
 		return Overlay{}, err
 	}
 	dropIn := stated.resolve(revision, size)
-	n, err := readNode(own)
+	n, err := readNode(base)
 	if err != nil {
 		return Overlay{}, err
 	}
@@ -124,7 +124,7 @@ func reservations(fields object) map[string]string {
 
 // companions returns the fields that must change along with the revision's, so
 // that it means the same on every node, as a drop-in and in a main file.
-func (n node) companions(dropIn object, own Config) object {
+func (n node) companions(dropIn object, base Config) object {
 	// Kubelet derives defaults, and merges default thresholds, before it reads drop-ins.
 	extra := derivedDefaults(dropIn)
 	for field := range extra {
@@ -134,28 +134,28 @@ func (n node) companions(dropIn object, own Config) object {
 		}
 	}
 	if dropIn["mergeDefaultEvictionSettings"] != nil {
-		thresholds, _ := own.fields["evictionHard"].(object)
+		thresholds, _ := base.fields["evictionHard"].(object)
 		if dropIn["mergeDefaultEvictionSettings"] == true {
 			thresholds = patched(defaultThresholds(n.minor), thresholds)
 		}
 		extra["evictionHard"] = patched(thresholds)
 	}
 	if dropIn["reservedSystemCPUs"] != nil {
-		extra = patched(extra, withoutReservedCgroups(own))
+		extra = patched(extra, withoutReservedCgroups(base))
 	}
 	return extra
 }
 
 // withoutReservedCgroups undoes what conflicts with reservedSystemCPUs, and
 // what newer releases of OpenShift set on every node.
-func withoutReservedCgroups(own Config) object {
+func withoutReservedCgroups(base Config) object {
 	cleared := object{}
 	for _, field := range []string{"systemReservedCgroup", "kubeReservedCgroup"} {
-		if own.fields[field] != nil {
+		if base.fields[field] != nil {
 			cleared[field] = ""
 		}
 	}
-	enforced, _ := own.fields["enforceNodeAllocatable"].([]any)
+	enforced, _ := base.fields["enforceNodeAllocatable"].([]any)
 	kept := slices.DeleteFunc(slices.Clone(enforced), func(v any) bool { return strings.Contains(text(v), "-reserved") })
 	if len(kept) != len(enforced) {
 		cleared["enforceNodeAllocatable"] = kept

@@ -18,29 +18,29 @@ var nodeSpecific = []string{
 func (m Merged) Check() Problems { return m.CheckOver(Layer{}) }
 
 // CheckOver is [Merged.Check] where a part of the nodes' base configs is known.
-func (m Merged) CheckOver(own Layer) Problems {
+func (m Merged) CheckOver(base Layer) Problems {
 	if len(m.Fields) == 0 {
 		return nil // no config could be blamed for a violation
 	}
 	top := m.layer()
 	if top.sets("reservedSystemCPUs") { // [NewOverlay] clears what conflicts with it
-		own = own.Without(func(s Setting) bool {
+		base = base.Without(func(s Setting) bool {
 			return UnderAny(s.Path, "systemReservedCgroup", "kubeReservedCgroup", "enforceNodeAllocatable")
 		})
 	}
-	whole := Merge(own, top).layer()
-	config, err := newConfig(defaulted(whole.config(), newestMinor))
+	combined := Merge(base, top).layer()
+	config, err := newConfig(defaulted(combined.config(), newestMinor))
 	if err != nil {
 		return Problems{refuse(CodeInvalidValue, "%v", err).at("", configPath)}
 	}
 	var problems Problems
 	for _, b := range (ruleInput{config.typed, Facts{}, newestMinor}).applyRules() {
-		if p, found := top.blame(b); found && !slices.ContainsFunc(b.fields, whole.isUndetermined) {
+		if p, found := top.blame(b); found && !slices.ContainsFunc(b.fields, combined.isUndetermined) {
 			problems = append(problems, p)
 		}
 	}
 	example := fmt.Sprintf("a node with %s and %d CPUs", showBytes(exampleSize.MemoryBytes), exampleSize.CPUs)
-	if b, twice := reservedTwice(whole, config.typed, exampleSize, example); twice {
+	if b, twice := reservedTwice(combined, config.typed, exampleSize, example); twice {
 		if p, found := top.blame(b); found {
 			problems = append(problems, p)
 		}

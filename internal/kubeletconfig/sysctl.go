@@ -48,3 +48,6 @@ var kernelDefaults = map[string]string{
 
 // KernelSysctls names the sysctls that protectKernelDefaults checks.
 func KernelSysctls() []string { return sortedKeys(kernelDefaults) }
+
+// KernelDefault is the value that protectKernelDefaults insists on for one of [KernelSysctls].
+func KernelDefault(name string) string { return kernelDefaults[name] }

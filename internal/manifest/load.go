@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 const stdinName = "<stdin>"
@@ -119,4 +120,16 @@ func (r *reader) unreadable(name string, err error) {
 	}
 	r.file = name
 	r.fail(faultf(kubeletconfig.CodeFileUnreadable, 0, hint, "cannot be read: %v", err))
+}
+
+// Set is all that some files hold.
+type Set struct {
+	// Configs and Pools are in the order of the input, valid or not. Of several
+	// with one name they have the last, which is the one that kubectl would leave.
+	Configs []resource.Config
+	Pools   []resource.Pool
+	// Replaced has the configs that a later one of the same name replaces.
+	Replaced []resource.Config
+	// Findings has the problems of every file and every object.
+	Findings resource.Findings
 }

@@ -1,7 +1,7 @@
 // Package reserve works out how much a pool should reserve from what its nodes have
 // measured. It is pure. Where it has a choice, it errs towards reserving more.
 //
-// Of this module it imports only api.
+// Of this module it imports only api and phrase.
 package reserve
 
 import (
@@ -213,24 +213,4 @@ func (r resource) figures(nodes []Node) (f Figures) {
 		f.Gained += now - *f.SystemReserved
 	}
 	return f
-}
-
-// Span shows a duration in its two largest units, rounded down.
-func Span(d time.Duration) string {
-	const day = 24 * time.Hour
-	show := func(large time.Duration, largeName string, small time.Duration, smallName string) string {
-		if d%large < small {
-			return fmt.Sprintf("%d%s", d/large, largeName)
-		}
-		return fmt.Sprintf("%d%s%d%s", d/large, largeName, d%large/small, smallName)
-	}
-	switch {
-	case d >= 2*day:
-		return show(day, "d", time.Hour, "h")
-	case d >= time.Hour:
-		return show(time.Hour, "h", time.Minute, "m")
-	case d >= time.Minute:
-		return show(time.Minute, "m", time.Second, "s")
-	}
-	return fmt.Sprintf("%ds", d/time.Second)
 }

@@ -15,18 +15,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// Set is all that some files hold.
-type Set struct {
-	// Configs and Pools are in the order of the input, valid or not. Of several
-	// with one name they have the last, which is the one that kubectl would leave.
-	Configs []resource.Config
-	Pools   []resource.Pool
-	// Replaced has the configs that a later one of the same name replaces.
-	Replaced []resource.Config
-	// Findings has the problems of every file and every object.
-	Findings resource.Findings
-}
-
 // reader gathers a Set, file by file.
 type reader struct {
 	options Options
