@@ -47,7 +47,9 @@ func explainCommand(c *cluster) *cobra.Command {
 
 RUNNING is what the node's kubelet itself reports; reading it takes the right to
 get nodes/proxy. A FIELD that no config sets is shown too, as the node's own.
-With --pool, nodes with the same value share a row.`,
+With --pool, nodes with the same value share a row.
+
+The exit status is 0 even if RUNNING differs from VALUE. To fail on that, use audit.`,
 		Example: `  # Everything that configs set on a node
   kubectl kubelet explain worker-0
 

@@ -30,7 +30,8 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-kubelet",
 		Short: "Check, preview, explain and steer changes to kubelet's configuration",
-		Long: `Check, preview, explain and steer changes to kubelet's configuration.
+		Long: `Check, preview, explain and steer changes to kubelet's configuration, and ask nodes
+why they do not work.
 
 validate and render need no cluster. The others take kubectl's connection flags,
 such as --kubeconfig, --context, --server, --token, --as and --request-timeout.
@@ -40,7 +41,13 @@ Exit status: 0 fine, 1 a finding or a failure, 2 wrong usage.`,
   kubectl kubelet validate -f max-pods.yaml
   kubectl kubelet diff -f max-pods.yaml
   kubectl apply -f max-pods.yaml
-  kubectl kubelet status --watch`,
+  kubectl kubelet status --watch
+
+  # A change has done harm: take the pool back
+  kubectl kubelet undo worker
+
+  # A node is NotReady: ask why
+  kubectl kubelet diagnose worker-0`,
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl kubelet"},
 	}
 	c := newCluster(root)

@@ -26,8 +26,9 @@ func undoCommand(c *cluster) *cobra.Command {
 		Long: `Take a pool back to its previous good revision, and wait for its nodes.
 
 An undo goes ahead in a paused pool, and nodes that are unavailable for another reason
-do not use its budget. If the controller is down, this command does the controller's
-work, drains included, with your rights; then it must keep running until the end.
+do not count against maxUnavailable. If the controller is down, this command does the
+controller's work, drains included, with your rights; then it must keep running until
+the end. Otherwise the undo goes on if you stop the command.
 
 The pool stays pinned to that revision, so a tool that puts the bad config back changes
 nothing. The pin ends when the configs come to a revision that is neither the bad one

@@ -22,14 +22,16 @@ func uninstallCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Return every kubelet to its base config, and remove the agent from every node",
-		Long: `Return every kubelet to its base config, within each pool's budget. Then stop the
-controller, remove the agent from every node, and take its annotations, taints and
-conditions off Nodes and pools.
+		Long: `Return every kubelet to its base config, within each pool's maxUnavailable. Then
+stop the controller, remove the agent from every node, and take its annotations, taints
+and conditions off Nodes and pools. It asks for no confirmation.
 
 Your KubeletConfigs, the CRDs and the namespace stay: delete the manifests that
 you installed afterwards. If it is interrupted, run it again.
 
---dry-run asks each node what it would go back to, as diff does.`,
+--dry-run asks each node what it would go back to, as diff does; --timeout is then how
+long a node has to answer. Without --dry-run, the exit status is 0 only if no node is
+left with an agent.`,
 		Example: `  kubectl kubelet uninstall --dry-run
   kubectl kubelet uninstall
   kubectl delete --ignore-not-found -f install.yaml`,
