@@ -94,7 +94,7 @@ func (r *reader) readStream(name string, stream io.Reader) {
 // has been read. It returns false only if it has searched the file to its end.
 func mayMentionKnownKind(part []byte, rest io.Reader) bool {
 	const (
-		maxParts = 16      // a stream may have no end
+		maxParts = 8       // about 120 MiB: a stream may have no end
 		overlap  = 1 << 20 // so that no object is seen only in halves
 	)
 	for range maxParts {
