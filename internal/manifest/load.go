@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
 const stdinName = "<stdin>"
@@ -78,12 +79,35 @@ func (r *reader) readDirectory(directory string) {
 }
 
 func (r *reader) readStream(name string, stream io.Reader) {
-	data, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1))
-	if err != nil {
+	switch data, err := io.ReadAll(io.LimitReader(stream, maxFileBytes+1)); {
+	case err != nil:
 		r.unreadable(name, err)
-		return
+	case len(data) <= maxFileBytes:
+		r.readFile(name, data)
+	case !r.options.SkipUnrelated || mayMentionKnownKind(data, stream):
+		r.file = name
+		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
 	}
-	r.readFile(name, data)
+}
+
+// mayMentionKnownKind is [mentionsKnownKind] for a file that is too large to hold, of which part
+// has been read. It returns false only if it has searched the file to its end.
+func mayMentionKnownKind(part []byte, rest io.Reader) bool {
+	const (
+		maxParts = 8       // about 120 MiB: a stream may have no end
+		overlap  = 1 << 20 // so that no object is seen only in halves
+	)
+	for range maxParts {
+		if mentionsKnownKind(part) {
+			return true
+		}
+		kept := copy(part, part[len(part)-overlap:])
+		if n, err := io.ReadFull(rest, part[kept:]); err != nil {
+			ended := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+			return !ended || mentionsKnownKind(part[:kept+n])
+		}
+	}
+	return true
 }
 
 func (r *reader) unreadable(name string, err error) {
@@ -96,4 +120,16 @@ func (r *reader) unreadable(name string, err error) {
 	}
 	r.file = name
 	r.fail(faultf(kubeletconfig.CodeFileUnreadable, 0, hint, "cannot be read: %v", err))
+}
+
+// Set is all that some files hold.
+type Set struct {
+	// Configs and Pools are in the order of the input, valid or not. Of several
+	// with one name they have the last, which is the one that kubectl would leave.
+	Configs []resource.Config
+	Pools   []resource.Pool
+	// Replaced has the configs that a later one of the same name replaces.
+	Replaced []resource.Config
+	// Findings has the problems of every file and every object.
+	Findings resource.Findings
 }

@@ -66,7 +66,7 @@ func readExplained(r pool.Rendering, nodes []node, field string) func([]byte) (k
 			nearest = kubeletconfig.Nearest(field, slices.Sorted(maps.Keys(all)))
 		}
 		for path, value := range all {
-			if _, isSet := set[path]; isSet || path == nearest || isUnder(path, field) {
+			if _, isSet := set[path]; isSet || path == nearest || kubeletconfig.UnderFolded(path, field) {
 				kept[path] = value
 			}
 		}
@@ -93,6 +93,9 @@ func explainPool(r pool.Rendering, nodes []node, field string, answers []fleet.A
 		}
 		if n.name != "" && !n.runs(r) {
 			behind = append(behind, n.name)
+		}
+		if summary := n.logLevel.Summary(); summary != "" {
+			e.Notes = append(e.Notes, "node "+n.name+": "+summary)
 		}
 		fields, err := fieldsOf(r, n.size)
 		if err != nil {

@@ -22,14 +22,16 @@ func uninstallCommand(c *cluster) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Return every kubelet to its base config, and remove the agent from every node",
-		Long: `Return every kubelet to its base config, within each pool's budget. Then stop the
-controller, remove the agent from every node, and take its annotations, taints and
-conditions off Nodes and pools.
+		Long: `Return every kubelet to its base config, within each pool's maxUnavailable. Then
+stop the controller, remove the agent from every node, and take its annotations, taints
+and conditions off Nodes and pools. It asks for no confirmation.
 
 Your KubeletConfigs, the CRDs and the namespace stay: delete the manifests that
 you installed afterwards. If it is interrupted, run it again.
 
---dry-run asks each node what it would go back to, as diff does.`,
+--dry-run asks each node what it would go back to, as diff does; --timeout is then how
+long a node has to answer. Without --dry-run, the exit status is 0 only if no node is
+left with an agent.`,
 		Example: `  kubectl kubelet uninstall --dry-run
   kubectl kubelet uninstall
   kubectl delete --ignore-not-found -f install.yaml`,
@@ -54,11 +56,8 @@ you installed afterwards. If it is interrupted, run it again.
 			}
 			return show(cmd, output, result, !result.refused())
 		}
-		if *timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, *timeout, fmt.Errorf("the timeout of %s has passed", *timeout))
-			defer cancel()
-		}
+		ctx, cancel := withTimeout(ctx, *timeout)
+		defer cancel()
 		u := uninstaller{clients: clients, progress: newPrinter(cmd.ErrOrStderr()), force: *force}
 		result, err := u.run(ctx)
 		if err != nil {
@@ -129,9 +128,8 @@ func (r uninstallResult) print(p printer) {
 	}
 }
 
-// await calls look until that returns nothing to wait for, and prints each change. It
-// survives an API server that is briefly unreachable, as one
-// may be while a control-plane node takes the empty revision.
+// await calls look until that returns nothing to wait for, and prints each change. It survives an API
+// server that is briefly unreachable, as one may be while a control-plane node takes the empty revision.
 func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, err error)) error {
 	for shown := ""; ; {
 		waitingFor, err := look()
@@ -153,11 +151,4 @@ func (u uninstaller) await(ctx context.Context, look func() (waitingFor string, 
 			return fmt.Errorf("gave up waiting for %s: %w", shown, context.Cause(ctx))
 		}
 	}
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -15,18 +15,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/resource"
 )
 
-// Set is all that some files hold.
-type Set struct {
-	// Configs and Pools are in the order of the input, valid or not. Of several
-	// with one name they have the last, which is the one that kubectl would leave.
-	Configs []resource.Config
-	Pools   []resource.Pool
-	// Replaced has the configs that a later one of the same name replaces.
-	Replaced []resource.Config
-	// Findings has the problems of every file and every object.
-	Findings resource.Findings
-}
-
 // reader gathers a Set, file by file.
 type reader struct {
 	options Options
@@ -63,10 +51,6 @@ func (r *reader) readFile(file string, data []byte) {
 }
 
 func (r *reader) readBytes(data []byte) {
-	if len(data) > maxFileBytes {
-		r.fail(faultf(kubeletconfig.CodeLimitExceeded, 0, "split it", "the file is larger than the limit of %d MiB", maxFileBytes>>20))
-		return
-	}
 	// This is how kubectl decodes a file: as UTF-8, unless a byte order mark says UTF-16.
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	if err != nil {
