@@ -100,8 +100,6 @@ func (t *step) knowsPods(o origin) bool {
 	return known
 }
 
-func (t *step) stray() bool { return t.Stray != "" && t.Stray == t.k.InvocationID }
-
 func (t *step) baseline(o origin) baseline {
 	status := t.ready().Status
 	return baseline{

@@ -9,7 +9,9 @@
 // and repairing are one operation, and the work of any phase can be done again.
 //
 //	state.go, record.go      what is remembered, and the part of it that is stored
+//	status.go                what is reported
 //	step.go, effect.go       one call of Next, and what it asks for
+//	retry.go                 what follows an effect that fails
 //	history.go               how kubelet has fared lately
 //	target.go, admit.go      which change comes next, and whether it may begin
 //	outlook.go               whether kubelet would survive its restart
@@ -17,10 +19,15 @@
 //	foresee.go               what a change would take, without making it
 //	transaction.go           the phases of a change
 //	gate.go, ending.go       the verdict on it, and what follows
-//	reconcile.go, drift.go   keeping a revision in force
-//	fallback.go              taking it off a kubelet that keeps exiting
+//	reconcile.go, drift.go   keeping a revision's files in place
+//	override.go              keeping the override of kubelet's unit in place
+//	bypass.go                noticing a kubelet that was started without the revision
+//	fallback.go              taking the revision off a kubelet that keeps exiting
 //	request.go               the command apply
-//	level.go, levelchange.go a temporary log level, and the restarts that set and end it
+//	level.go                 a temporary log level, as a layer above the revision
+//	levelrequest.go          its request, from arrival to end
+//	levelrun.go              whether the running kubelet has it
+//	levelchange.go           the restarts that set and end it
 //
 // Of this module it imports api, systemd, kubeletconfig, nodeplan, nodeview, plan, wake,
 // and the agent's heal, host, kubelet, observe, report and sizing.

@@ -1,8 +1,6 @@
 package txn
 
 import (
-	"strings"
-
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
@@ -125,23 +123,4 @@ func quoted(line string) string {
 		return ""
 	}
 	return ": " + line
-}
-
-// reason stays the same through a change that goes well: each new wording is a
-// write to the Node.
-func (c Change) reason() api.Reason {
-	switch {
-	case c.Origin == fallingBack:
-		return reason(api.CodeApplying, "kubelet keeps exiting, and is being tried without its revision")
-	case c.Origin == settingLevel && (c.Phase == Switching || c.Phase == Gating):
-		return reason(api.CodeApplying, "restarting kubelet at a temporary log level")
-	case c.OfLevel():
-		return reason(api.CodeApplying, "restarting kubelet at its usual log level")
-	case c.Phase == Draining:
-		return reason(api.CodeDraining, "%s waits for a drain: %s", c.To.name(), strings.Join(c.Plan.Drain, "; "))
-	case c.Phase == Reverting || c.Phase == Confirming:
-		return reason(api.CodeApplying, "rolling back %s: %s", c.To.name(), c.Cause)
-	default:
-		return applying(c.To.name())
-	}
 }

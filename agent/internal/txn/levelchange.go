@@ -17,6 +17,18 @@ const (
 	podsRefresh = time.Minute
 )
 
+// levelMemory is what need not outlast the agent.
+type levelMemory struct {
+	// paused says why this step cannot consider a restart. heldBack says why the last one that could has
+	// decided against it, and stands while the pods and the outlook are being read again.
+	paused   string
+	heldBack api.Reason
+	// podsAsked is since when the pods have been awaited, or zero.
+	podsAsked time.Time
+}
+
+func (m levelMemory) waiting() string { return cmp.Or(m.paused, m.heldBack.Message) }
+
 // adjustLevel restarts kubelet to set a temporary log level, or to end one. It is called while no change touches kubelet.
 func (t *step) adjustLevel() {
 	switch {

@@ -36,61 +36,6 @@ func (t *step) knownSizing() sizing.File {
 	return t.files.sizing
 }
 
-// runUnchecked reports whether kubelet runs, is meant to have a revision, and is not known to.
-func (t *step) runUnchecked() bool {
-	if p := t.Change.Phase; p == Switching || p == Reverting || t.k.InvocationID == t.Change.Restart.Replaced {
-		return false // that run is about to end
-	}
-	return !t.InForce().Revision.IsEmpty() && t.k.MainPID != 0 && t.k.InvocationID != t.files.checked
-}
-
-// checkRun notices a kubelet that was started without the revision in force: the agent
-// was late at boot, or somebody took the override away. From then on the revision is
-// not claimed, and is applied anew.
-func (t *step) checkRun() {
-	// A run that is first seen just after the override came may have begun just before.
-	overridden := t.k.Overridden() && !t.files.newOverride
-	if t.files.newOverride = false; t.runUnchecked() {
-		t.checkLevelOfRun(overridden)
-	}
-	if !t.runUnchecked() {
-		return
-	}
-	o, err := t.InForce().Overlay(t.Config.Base)
-	switch {
-	case err != nil && overridden && !t.k.Up(): // it may well exit on the same fault
-	case err == nil && !o.Matters(), overridden && !t.lacksFiles():
-		t.files.checked = t.k.InvocationID
-	default:
-		t.tell(Log{"kubelet was started without " + t.InForce().name() + ", which will be applied again"})
-		if t.Change.Phase == Gating {
-			t.transition(Switching)
-		} else {
-			t.bypass()
-		}
-	}
-}
-
-// bypass stops claiming the current revision. The present run of kubelet may have it
-// all the same, if its files went after it had read them.
-func (t *step) bypass() {
-	t.dropLayer()
-	t.Bypassed, t.Stray = true, t.k.InvocationID
-}
-
-// lacksFiles goes by names alone: a file that is merely out of date was right when
-// kubelet read it.
-func (t *step) lacksFiles() bool {
-	onNode := t.Config.Files
-	wanted, err := t.Files(t.Config.Base, t.k)
-	if err != nil {
-		return onNode[kubelet.MergedPath] == nil && onNode[t.Config.DropInPath()] == nil
-	}
-	return slices.ContainsFunc(wanted.Files, func(f host.File) bool {
-		return f.Content != nil && onNode[f.Path] == nil && f.Path != kubelet.TmpfilesPath && f.Path != sizing.Path
-	})
-}
-
 // reconcile makes the node hold the files of the revision in force, whether they are
 // missing, edited, or stale because the base config has changed. It never restarts kubelet.
 func (t *step) reconcile() {
@@ -117,59 +62,9 @@ func (t *step) reconcile() {
 	t.files.none = t.err == nil && !t.stale && t.files.settled && empty && !overrideExists
 }
 
-// reconcileOverride installs, refreshes or removes the override. It stays after a
-// rollback, where it does nothing, so that neither that nor a retry needs a reload.
-func (t *step) reconcileOverride(exists bool) {
-	wanted := t.k.Overridden() && (t.Change.Phase != Idle || t.Failed.Attempt.Revision != "" || t.pending())
-	if !t.InForce().Revision.IsEmpty() {
-		// At boot the base config may still be being written, so whether the revision
-		// matters is for prepare to find.
-		wanted = exists || t.Booting && t.k.MainPID == 0 || t.matters()
-	}
-	if !wanted {
-		if exists {
-			t.do(RemoveOverride{})
-			t.lookAgain()
-		}
-		return
-	}
-	o, err := t.override()
-	switch identity := string(o.Content); {
-	case err != nil:
-		t.fault(err)
-	case t.holds(o):
-		t.files.drift = t.files.drift.expect(o.Path, identity)
-	case o.Is(t.Config.Files[o.Path]) || !t.files.drift.expected(o.Path, identity):
-		t.installOverride(o)
-	case t.files.drift.mayRepair(o.Path, t.now):
-		t.installOverride(o)
-		t.repaired(o.Path)
-	}
-}
-
 func (t *step) matters() bool {
 	o, err := t.InForce().Overlay(t.Config.Base)
 	return err != nil || o.Matters()
-}
-
-// override returns the override for the unit as it is now. One that systemd has
-// misread is not tried again, since each try is two reloads.
-func (t *step) override() (kubelet.Override, error) {
-	o, err := t.Config.Override()
-	if misread := t.files.misread; err == nil && misread != nil && misread.Sources == o.Sources {
-		return o, misread
-	}
-	return o, err
-}
-
-func (t *step) holds(o kubelet.Override) bool { return o.Is(t.Config.Files[o.Path]) && o.LoadedIn(t.k) }
-
-func (t *step) installOverride(o kubelet.Override) {
-	t.do(Publish{t.Record}) // the override hides the evidence that a run was bypassed
-	t.files.newOverride = !t.k.Overridden()
-	t.do(InstallOverride{o})
-	t.files.drift = t.files.drift.expect(o.Path, string(o.Content))
-	t.lookAgain()
 }
 
 func (t *step) reconcileFiles() {

@@ -48,8 +48,6 @@ func (t *step) waitIfPending() {
 	}
 }
 
-func applying(name string) api.Reason { return reason(api.CodeApplying, "applying %s", name) }
-
 // target returns the change that should come next.
 func (t *step) target() (Change, bool) {
 	if t.request != nil {
