@@ -125,8 +125,8 @@ func (n Node) writeFiles(ctx context.Context, w txn.WriteFiles) error {
 			return err
 		}
 		n.label(f)
-		if w.Settled && f.Path == w.Spare.Path {
-			host.KeepBackup(n.FS, w.Spare)
+		if w.Settled && f.Path == w.LastingBackup.Path {
+			host.KeepBackup(n.FS, w.LastingBackup)
 		} else if w.Settled {
 			host.RemoveBackup(n.FS, f.Path)
 		}

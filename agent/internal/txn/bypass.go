@@ -5,7 +5,6 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
 )
 
 // runUnchecked reports whether kubelet runs, is meant to have a revision, and is not known to.
@@ -59,8 +58,9 @@ func (t *step) lacksFiles() bool {
 		return onNode[kubelet.MergedPath] == nil && onNode[t.Config.DropInPath()] == nil
 	}
 	return slices.ContainsFunc(wanted.Files, func(f host.File) bool {
-		return f.Content != nil && onNode[f.Path] == nil && f.Path != kubelet.TmpfilesPath && f.Path != sizing.Path
+		return f.Content != nil && onNode[f.Path] == nil && isConfigOrFlags(f)
 	})
 }
 
+// stray reports whether the revision of the present run of kubelet is unknown.
 func (t *step) stray() bool { return t.Stray != "" && t.Stray == t.k.InvocationID }

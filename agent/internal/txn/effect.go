@@ -32,8 +32,8 @@ type (
 		Sizing sizing.File
 		// Backups are the old files that a rollback would need.
 		Backups []host.File
-		// Spare is the file that the end of a temporary log level will need. Its backup stays when Settled.
-		Spare host.File
+		// LastingBackup is a file whose backup stays when Settled, so that it can later be written on a full disk.
+		LastingBackup host.File
 		// Left are traces that kubelet may have left already, whether or not the
 		// inventory knows of them. Untouched says that it has not left the new ones yet,
 		// so what those files hold now is what to go back to.

@@ -59,7 +59,7 @@ func (t *step) conclude(old verdict) {
 	implicated := old.kind == passed && c.Before.Steady
 
 	switch {
-	case c.OfLevel():
+	case c.Origin.ofLevel():
 		t.concludeLevel()
 	case c.Origin == fallingBack:
 		t.transition(Idle)

@@ -46,7 +46,15 @@ const (
 // UnknownLevel stands for a stored level that cannot be read. Kubelet may be running it.
 func UnknownLevel() Level { return Level{Outdated: anyRun} }
 
-// WithLevel adds to a record the level and the change of level that were stored beside it.
+// SplitLevel returns the record as the released format has it, and the level and the change of level that are stored beside it.
+func (r Record) SplitLevel() (rest Record, l Level, c Change) {
+	if l, r.Level = r.Level, (Level{}); r.Change.Origin.ofLevel() {
+		c, r.Change = r.Change, Change{}
+	}
+	return r, l, c
+}
+
+// WithLevel joins what [Record.SplitLevel] has split.
 func (r Record) WithLevel(l Level, c Change) Record {
 	switch r.Level = l; {
 	case r.Change.Phase != Idle || c.Phase == Idle: // both have a change only if the agent was killed between the two files
@@ -90,11 +98,8 @@ func (r Record) At(now time.Time) Record {
 	return r
 }
 
-// OfLevel reports whether the change sets or ends a temporary log level, and leaves the revision as it is.
-func (c Change) OfLevel() bool { return c.Origin == settingLevel || c.Origin == endingLevel }
-
-// spareDropIn returns the drop-in that the end of the level will need, if it differs from the one in force.
-func (r Record) spareDropIn(base kubelet.Base, inForce kubelet.Rendered) host.File {
+// dropInAfterLevel returns the drop-in that the end of the level will need, if it differs from the one in force.
+func (r Record) dropInAfterLevel(base kubelet.Base, inForce kubelet.Rendered) host.File {
 	if !r.Level.On {
 		return host.File{}
 	}

@@ -38,7 +38,7 @@ func (t *step) adjustLevel() {
 	case t.Bypassed || t.stray():
 		t.level.paused = "kubelet has yet to be restarted with its revision"
 	case t.Cluster.NodeGone:
-		t.level.paused = "the Node has been deleted, and a restart of kubelet would register it again"
+		t.level.paused = nodeIsDeleted
 	case t.down():
 		t.level.paused = "kubelet is not running"
 	case !t.steady():
@@ -90,7 +90,7 @@ func (t *step) admitLevel() {
 	case !c.Plan.Restart:
 		t.commitLevel()
 	case len(c.Plan.Drain) > 0:
-		t.refuseLevel(needsDrain(c.Plan.Drain[0]))
+		t.refuseLevel(restartNeedsDrain(c.Plan.Drain[0]))
 	default:
 		if risk, known := t.riskOfRestart(t.Current); risk != "" {
 			t.refuseLevel(risk)
@@ -101,7 +101,7 @@ func (t *step) admitLevel() {
 	}
 }
 
-func needsDrain(why string) string { return "a restart of kubelet needs a drain (" + why + ")" }
+func restartNeedsDrain(why string) string { return "a restart of kubelet needs a drain (" + why + ")" }
 
 func (t *step) commitLevel() {
 	t.Level.On, t.Level.Outdated = true, ""
@@ -130,7 +130,7 @@ func (t *step) admitEndOfLevel() {
 		return
 	}
 	if t.Level.Harm != "" {
-		t.holdBackEndOfLevel(api.CodeDrainBlocked, needsDrain(t.Level.Harm))
+		t.holdBackEndOfLevel(api.CodeDrainBlocked, restartNeedsDrain(t.Level.Harm))
 	} else if risk, known := t.riskOfRestart(t.Current); risk != "" {
 		t.holdBackEndOfLevel(api.CodeRestartAtRisk, risk)
 	} else if known {

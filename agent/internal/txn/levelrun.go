@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
 )
 
@@ -61,6 +59,6 @@ func (t *step) filesOutdated() bool {
 	}
 	wanted, err := r.Files(t.Config.Base, t.k)
 	return err != nil || slices.ContainsFunc(wanted.Files, func(f host.File) bool {
-		return f.Path != kubelet.TmpfilesPath && f.Path != sizing.Path && !f.Is(t.Config.Files[f.Path])
+		return isConfigOrFlags(f) && !f.Is(t.Config.Files[f.Path])
 	})
 }

@@ -18,8 +18,8 @@ import (
 
 func (t *step) reasonsToDrain(c Change, impact kubeletconfig.Impact, to kubeletconfig.Config, facts kubeletconfig.Facts) []string {
 	var reasons []string
-	if reason := t.drainPolicy(c.Origin); reason != "" {
-		reasons = append(reasons, reason)
+	if why := t.drainPolicy(c.Origin); why != "" {
+		reasons = append(reasons, why)
 	}
 	if len(impact.Drain) > 0 {
 		reasons = append(reasons, "running pods depend on "+strings.Join(impact.Drain, ", "))
@@ -27,18 +27,18 @@ func (t *step) reasonsToDrain(c Change, impact kubeletconfig.Impact, to kubeletc
 	if len(impact.MayDrain) > 0 {
 		reasons = append(reasons, kubeletconfig.Displaces(facts.Running, to, facts, workload(t.Cluster.Pods))...)
 	}
-	if reason := kubeletconfig.Squeezes(facts.Running, to, facts); reason != "" {
-		reasons = append(reasons, reason)
+	if why := kubeletconfig.Squeezes(facts.Running, to, facts); why != "" {
+		reasons = append(reasons, why)
 	}
-	if reason := t.harmedPod(facts.Running); reason != "" {
-		reasons = append(reasons, reason)
+	if why := t.harmedPod(facts.Running); why != "" {
+		reasons = append(reasons, why)
 	}
 	return reasons
 }
 
 // drainPolicy returns the pool's own reason for a drain, or "". For a log level, it is enough that the node is empty.
 func (t *step) drainPolicy(o origin) string {
-	binding := o == fromPool || Change{Origin: o}.OfLevel() && len(evictable(t.Cluster.Pods)) > 0
+	binding := o == fromPool || o.ofLevel() && len(evictable(t.Cluster.Pods)) > 0
 	if binding && t.Cluster.State.Disruption == api.DisruptionDrain {
 		return "the pool asks for a drain before each restart"
 	}

@@ -62,6 +62,7 @@ func (t *step) reconcile() {
 	t.files.none = t.err == nil && !t.stale && t.files.settled && empty && !overrideExists
 }
 
+// matters is false only if the revision in force is known to leave kubelet as its base config has it.
 func (t *step) matters() bool {
 	o, err := t.InForce().Overlay(t.Config.Base)
 	return err != nil || o.Matters()
@@ -83,7 +84,7 @@ func (t *step) reconcileFiles() {
 		t.fault(err)
 		return
 	}
-	o, _ := r.InForce().Overlay(t.Config.Base) // the files were made from it
+	o := t.overlay(r.InForce())
 	if err := t.Config.Obstacle(o); err != nil {
 		t.trouble = reason(api.CodeConflict, "%v", err)
 	}
@@ -119,12 +120,18 @@ func (t *step) write(wanted WriteFiles, files []host.File) {
 		action.Files = files
 		t.do(action)
 	}
-	o, _ := t.InForce().Overlay(t.Config.Base) // the files were made from it
+	o := t.overlay(t.InForce())
 	for _, f := range wanted.Files {
 		t.files.drift = t.files.drift.expect(f.Path, identity(f, o))
 	}
 	t.files.sizing = wanted.Sizing.Holding(wanted.Content(sizing.Path))
 	t.files.traces, t.files.settled = wanted.Traces, wanted.Settled
+}
+
+// isConfigOrFlags tells the files that the agent makes for kubelet from the tmpfiles.d entry, which
+// kubelet never reads, and from the sizing file, which has another writer.
+func isConfigOrFlags(f host.File) bool {
+	return f.Path != kubelet.TmpfilesPath && f.Path != sizing.Path
 }
 
 // identity stands for the agent's part of a file.

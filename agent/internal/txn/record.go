@@ -65,6 +65,9 @@ const (
 	endingLevel  origin = "endLogLevel"
 )
 
+// ofLevel reports whether the change sets or ends a temporary log level, and leaves the revision as it is.
+func (o origin) ofLevel() bool { return o == settingLevel || o == endingLevel }
+
 // Change is the transaction under way.
 type Change struct {
 	Phase  Phase    `json:"phase"`
@@ -168,7 +171,7 @@ func (r Record) Files(base kubelet.Base, k kubelet.Service) (WriteFiles, error) 
 	}
 	rendered, err := base.Render(o, r.Change.Plan.Checkpoints)
 	return WriteFiles{
-		Rendered: rendered, Sizing: base.Sizing, Spare: r.spareDropIn(base, rendered),
+		Rendered: rendered, Sizing: base.Sizing, LastingBackup: r.dropInAfterLevel(base, rendered),
 		Untouched: r.Change.Phase == Switching || k.Main.Started == 0,
 		Settled:   r.Change.Phase == Idle,
 	}, err

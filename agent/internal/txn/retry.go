@@ -18,7 +18,7 @@ const (
 
 // errorStreak is what has gone wrong in the latest steps.
 type errorStreak struct {
-	// since is when a step last ended without an error.
+	// since is the time of the first of the steps in a row that have ended in an error, or zero.
 	since time.Time
 	// tries counts how often a change has failed to get past its present phase. The
 	// latest failure was at, with err.
@@ -39,6 +39,7 @@ func (e errorStreak) lasting() error {
 	return e.err
 }
 
+// failed returns the state to go on from after a has failed.
 func (s State) failed(a Action, err error) State {
 	if errors.Is(err, host.ErrStale) {
 		s.next = s.now

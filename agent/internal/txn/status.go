@@ -64,7 +64,7 @@ func (c Change) reason() api.Reason {
 		return reason(api.CodeApplying, "kubelet keeps exiting, and is being tried without its revision")
 	case c.Origin == settingLevel && (c.Phase == Switching || c.Phase == Gating):
 		return reason(api.CodeApplying, "restarting kubelet at a temporary log level")
-	case c.OfLevel():
+	case c.Origin.ofLevel():
 		return reason(api.CodeApplying, "restarting kubelet at its usual log level")
 	case c.Phase == Draining:
 		return reason(api.CodeDraining, "%s waits for a drain: %s", c.To.name(), strings.Join(c.Plan.Drain, "; "))
@@ -87,7 +87,7 @@ func (s State) levelStatus() api.LogLevelStatus {
 		status.Phase = api.LogLevelEnding
 	case l.Wanted:
 		status.Phase, status.Ends, status.Waiting = api.LogLevelApplying, l.Ends, s.level.waiting()
-	case l.Outdated != "" || s.Change.OfLevel():
+	case l.Outdated != "" || s.Change.Origin.ofLevel():
 		status.Phase, status.Waiting = api.LogLevelEnding, s.level.waiting()
 	case l.Request != api.LogLevelRequest{}:
 		status.Phase = api.LogLevelEnded

@@ -132,6 +132,8 @@ func (t *step) mayRemedy(code api.Code) bool {
 	return tried && t.mayCause(next.To, code) || t.overlay(t.Running()).MayCure(code, t.overlay(next.To))
 }
 
+const nodeIsDeleted = "the Node has been deleted, and a restart of kubelet would register it again"
+
 // nodeDeleted reports that somebody has deleted the Node in mid-change. A kubelet
 // registers it only as it starts, so a restart would bring it back.
 func (t *step) nodeDeleted() bool {

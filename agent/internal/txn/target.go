@@ -81,7 +81,7 @@ func (t *step) lookUp(name string) (api.Revision, bool) {
 // standBy says what would be done, while nothing may be.
 func (t *step) standBy() {
 	if t.nodeDeleted() {
-		t.waiting = reason(api.CodeApplying, "%s waits: the Node has been deleted, and a restart of kubelet would register it again", t.Change.To.name())
+		t.waiting = reason(api.CodeApplying, "%s waits: %s", t.Change.To.name(), nodeIsDeleted)
 	}
 	if t.Change.Phase != Idle {
 		return

@@ -96,7 +96,7 @@ func (t *step) begin(c Change, in Phase) {
 	t.transition(in)
 	if in == Draining {
 		t.Drain = drain{Attempt: c.To.Attempt}
-	} else if c.Before.Steady && c.Origin != fromAdmin && !c.OfLevel() {
+	} else if c.Before.Steady && c.Origin != fromAdmin && !c.Origin.ofLevel() {
 		t.Tries = tally{c.To.Attempt, t.Tries.of(c.To.Attempt) + 1}
 	}
 	// A fallback must work on a full disk too, and if a reboot forgets it, it happens again.

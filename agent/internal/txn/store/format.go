@@ -29,9 +29,7 @@ func encode(r txn.Record) ([]byte, error) {
 	if reflect.ValueOf(r).IsZero() {
 		return nil, nil
 	}
-	if r.Change.OfLevel() {
-		r.Change = txn.Change{}
-	}
+	r, _, _ = r.SplitLevel()
 	body, err := json.Marshal(r)
 	if err != nil {
 		return nil, err

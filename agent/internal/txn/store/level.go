@@ -28,13 +28,11 @@ func levelPath(recordPath string) string {
 // levelFile has no content for a record with no level.
 func levelFile(recordPath string, r txn.Record) (f host.File, err error) {
 	f = host.File{Path: levelPath(recordPath), Perm: 0o600}
-	stored := storedLevel{Format: state.Format{Version: levelVersion}, Level: r.Level}
-	if r.Change.OfLevel() {
-		stored.Change = r.Change
-	} else if r.Level == (txn.Level{}) {
+	_, level, change := r.SplitLevel()
+	if level == (txn.Level{}) && change.Phase == txn.Idle {
 		return f, nil
 	}
-	if f.Content, err = json.Marshal(stored); err != nil {
+	if f.Content, err = json.Marshal(storedLevel{state.Format{Version: levelVersion}, level, change}); err != nil {
 		return f, fmt.Errorf("encoding %s: %w", f.Path, err)
 	}
 	return f, nil
