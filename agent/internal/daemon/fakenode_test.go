@@ -36,6 +36,10 @@ const (
 	withConfig = "/usr/bin/kubelet --config=" + basePath + " --system-reserved=cpu=${SYSTEM_RESERVED_CPU},memory=${SYSTEM_RESERVED_MEMORY} --v=2"
 	withDir    = withConfig + " --config-dir=/etc/kubelet.d"
 
+	bootRecordPath    = "/run/kubelet-agent/journal.json"
+	damagedRecordPath = "/var/lib/kubelet-agent/journal.json.damaged"
+	inventoryPath     = "/run/kubelet-agent/inventory.json"
+
 	gateTimeout = 40 * time.Second
 )
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/effects"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
@@ -97,12 +96,12 @@ func TestRecordOfVersion1IsTakenUp(t *testing.T) {
 func TestLostRecordNeverPassesForTheEmptyRevision(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
 		n.apply(numbered(3, ""))
-		n.disk.put(store.BootPath, "")
+		n.disk.put(bootRecordPath, "")
 		n.disk.put(store.DurablePath, "{")
 		n.startAgent()
 		n.apply("{}")
 		n.wantRunning(baseNumber)
-		if n.recorded(api.CodeStateDamaged) != 1 || n.disk.get(store.DamagedPath) != "{" {
+		if n.recorded(api.CodeStateDamaged) != 1 || n.disk.get(damagedRecordPath) != "{" {
 			t.Errorf("events %+v, files %q", n.events, n.agentFiles())
 		}
 	})
@@ -231,8 +230,8 @@ func TestLimitThatAnEarlierReleaseLeftNoInventoryOfIsLifted(t *testing.T) {
 		onNode(t, withConfig, func(n *node) {
 			n.apply(numbered(3, limitsTasks))
 			n.stopAgent()
-			if n.disk.put(effects.InventoryPath, inventory); inventory == "" {
-				n.disk.erase(effects.InventoryPath)
+			if n.disk.put(inventoryPath, inventory); inventory == "" {
+				n.disk.erase(inventoryPath)
 			}
 			name := n.ask("{}")
 			n.startAgent()
@@ -248,7 +247,7 @@ func TestStoredInventoryOpens(t *testing.T) {
 		n.disk.put(tasksMaxDropIn, "3000")
 		n.systemd.load()
 		n.apply(numbered(3, limitsTasks+shutsDown))
-		n.disk.put(effects.InventoryPath, sample(t, "testdata/inventory-v1.json"))
+		n.disk.put(inventoryPath, sample(t, "testdata/inventory-v1.json"))
 		n.disk.put("/etc/kubelet.old/zz-kubelet-agent.conf", "from where the unit pointed before")
 		n.apply("{}")
 		if n.wantTasksMax("2000"); n.inhibitDelay != "" || n.disk.get("/etc/kubelet.old/zz-kubelet-agent.conf") != "" {

@@ -377,8 +377,8 @@ func TestReleasedFormatShowsNothingOfALevel(t *testing.T) {
 		n.apply(numbered(3, ""))
 		before := n.disk.get(store.DurablePath)
 		n.judge = func() {
-			if n.disk.get(store.DurablePath) != before || n.disk.get(store.BootPath) != before {
-				n.failf("the record is now %s", n.disk.get(store.BootPath))
+			if n.disk.get(store.DurablePath) != before || n.disk.get(bootRecordPath) != before {
+				n.failf("the record is now %s", n.disk.get(bootRecordPath))
 			}
 		}
 		n.raise()

@@ -53,7 +53,7 @@ func alwaysFatal(context.Context, string, string, int) ([]systemd.Entry, error) 
 type leavesLimits struct{ host.FS }
 
 func (f leavesLimits) ReadFile(path string) ([]byte, error) {
-	if path == effects.InventoryPath {
+	if path == inventoryPath {
 		return nil, fs.ErrNotExist
 	}
 	return f.FS.ReadFile(path)

@@ -91,7 +91,7 @@ func TestUninstallRestartsAKubeletWhoseRevisionIsUnknown(t *testing.T) {
 		n.stopAgent()
 		n.server.State = api.NodeState{}
 		n.disk.put(store.DurablePath, "{")
-		n.disk.put(store.BootPath, "{")
+		n.disk.put(bootRecordPath, "{")
 		n.startAgent()
 		n.settle()
 		node := n.agent.node

@@ -19,10 +19,10 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-// InventoryPath lists the traces that revisions have left on the node, and what was
+// inventoryPath lists the traces that revisions have left on the node, and what was
 // there before. It need not outlast a boot: the kernel forgets its limits, and the
 // tmpfiles.d entry removes the rest.
-const InventoryPath = state.RunDir + "/inventory.json"
+const inventoryPath = state.RunDir + "/inventory.json"
 
 const (
 	inventoryVersion = 1
@@ -50,7 +50,7 @@ type item struct {
 // because a kubelet that was just starting may have renewed it. A shared one is undone
 // only once, because the next kubelet is meant to write there.
 func (n Node) updateInventory(ctx context.Context, w txn.WriteFiles) error {
-	file := state.File{FS: n.FS, Path: InventoryPath}
+	file := state.File{FS: n.FS, Path: inventoryPath}
 	stored, err := state.Load[inventory](file, inventoryVersion)
 	if errors.Is(err, state.ErrUnusable) {
 		n.Log.Warn("limits that a revision has set will be lifted, and not restored", zap.Error(err))

@@ -1,5 +1,6 @@
 // Package host is the agent's only way to the node's files. Each read and each
-// write is one named operation of [FS], so a test can fail exactly that one.
+// write is one named operation of [FS], so a test can fail exactly that one. [Fullest],
+// which only a command calls, measures the real disks.
 //
 // Of this module it imports only files.
 package host

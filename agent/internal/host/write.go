@@ -37,10 +37,16 @@ func Holds(fsys FS, f File) bool {
 // Write makes the node hold f, durably. It writes nothing if that is so already,
 // and needs no free space if f's backup has the content.
 func Write(fsys FS, f File) error {
+	if Holds(fsys, f) {
+		return nil
+	}
+	return Overwrite(fsys, f)
+}
+
+// Overwrite is [Write] for a caller that has just found that the node does not hold f.
+func Overwrite(fsys FS, f File) error {
 	disk, backup := files.Disk{FS: fsys}, f.backup()
 	switch {
-	case Holds(fsys, f):
-		return nil
 	case f.Content == nil:
 		return disk.Remove(f.Path)
 	case Holds(fsys, backup) && fsys.Sync(backup.Path) == nil:

@@ -18,8 +18,8 @@ import (
 // The two copies, and where a damaged one is kept as evidence.
 const (
 	DurablePath = state.Dir + "/journal.json"
-	BootPath    = state.RunDir + "/journal.json"
-	DamagedPath = DurablePath + state.DamagedSuffix
+	bootPath    = state.RunDir + "/journal.json"
+	damagedPath = DurablePath + state.DamagedSuffix
 )
 
 // Store is the record's place on one node.
@@ -38,7 +38,7 @@ func (s Store) Load() (r txn.Record, thisBoot bool, err error) {
 }
 
 // Published returns this boot's record.
-func (s Store) Published() (txn.Record, error) { return s.read(BootPath) }
+func (s Store) Published() (txn.Record, error) { return s.read(bootPath) }
 
 func (s Store) read(path string) (txn.Record, error) {
 	data, err := s.FS.ReadFile(path)
@@ -64,17 +64,17 @@ func (s Store) Persist(r txn.Record) error {
 			return err
 		}
 	}
-	return s.write(stale...)
+	return s.each(host.Overwrite, stale)
 }
 
 // Publish makes r what prepare finds. If it cannot, prepare finds nothing and so
 // does nothing, where an old record would have it undo the daemon's work.
 func (s Store) Publish(r txn.Record) error {
-	stale, err := s.staleFiles(BootPath, r)
+	stale, err := s.staleFiles(bootPath, r)
 	if err == nil {
-		err = s.write(stale...)
+		err = s.each(host.Overwrite, stale)
 	}
-	if err != nil && host.Write(s.FS, host.File{Path: BootPath}) == nil {
+	if err != nil && host.Write(s.FS, host.File{Path: bootPath}) == nil {
 		return nil
 	}
 	return err
@@ -82,12 +82,13 @@ func (s Store) Publish(r txn.Record) error {
 
 // Remove removes every copy.
 func (s Store) Remove() error {
-	return s.write([]host.File{{Path: DamagedPath}, {Path: DurablePath}, {Path: levelPath(DurablePath)}, {Path: BootPath}, {Path: levelPath(BootPath)}}...)
+	return s.each(host.Write, []host.File{{Path: damagedPath}, {Path: DurablePath}, {Path: levelPath(DurablePath)}, {Path: bootPath}, {Path: levelPath(bootPath)}})
 }
 
-func (s Store) write(files ...host.File) error {
+// each stops at the first file that cannot be written.
+func (s Store) each(write func(host.FS, host.File) error, files []host.File) error {
 	for _, f := range files {
-		if err := host.Write(s.FS, f); err != nil {
+		if err := write(s.FS, f); err != nil {
 			return err
 		}
 	}
