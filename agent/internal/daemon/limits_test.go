@@ -83,3 +83,15 @@ func TestChangeThatLeavesALimitAsItIsWaitsForARuntimeThatIsGone(t *testing.T) {
 		n.wantStatus(name, api.StateDone, "")
 	})
 }
+
+func TestCpusetThatTheKernelWillNotEmptyHoldsUpNoRevert(t *testing.T) {
+	const cpus = "/sys/fs/cgroup/system.slice/cpuset.cpus"
+	onNode(t, withConfig, func(n *node) {
+		n.disk.put(cpus, "\n")
+		n.apply(numbered(3, limitsTasks))
+		n.disk.put(cpus, "0-3\n")
+		n.failOn(syscall.ENOSPC, "set "+cpus)
+		n.apply("{}")
+		n.wantTasksMax("max")
+	})
+}

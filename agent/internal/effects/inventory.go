@@ -167,8 +167,7 @@ func (n Node) restore(path string, it item) (wrote bool, err error) {
 		switch err := n.FS.Set(path, f.Content); {
 		case host.Missing(err):
 			return false, nil // the cgroup has gone, and its limit with it
-		case errors.Is(err, syscall.ENOSPC) && filepath.Base(path) == "cpuset.cpus":
-			// The kernel lets no cpuset that has tasks become empty again. Kubelet has filled it with all CPUs, which limits nothing.
+		case kubelet.StaysHarmlessly(path, err):
 			return false, nil
 		default:
 			return true, err

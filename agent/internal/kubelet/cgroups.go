@@ -1,10 +1,12 @@
 package kubelet
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -37,7 +39,15 @@ var cgroupFiles = map[string][]struct{ controller, name, unlimited string }{
 	"memory":    {{"memory", "memory.limit_in_bytes", "-1"}, {"", "memory.max", "max"}, {"", "memory.min", "0"}},
 	"cpu":       {{"cpu", "cpu.shares", "1024"}, {"", "cpu.weight", "100"}},
 	"pid":       {{"pids", "pids.max", "max"}, {"", "pids.max", "max"}},
-	anyResource: {{"hugetlb", "hugetlb.*.limit_in_bytes", "-1"}, {"", "hugetlb.*.max", "max"}, {"", "cpuset.cpus", "\n"}},
+	anyResource: {{"hugetlb", "hugetlb.*.limit_in_bytes", "-1"}, {"", "hugetlb.*.max", "max"}, {"", cpusetFile, "\n"}},
+}
+
+const cpusetFile = "cpuset.cpus"
+
+// StaysHarmlessly reports whether err, from setting a [CgroupFile] back, leaves no limit there. The kernel lets
+// no cpuset that has tasks become empty again, and kubelet has filled it with all CPUs.
+func StaysHarmlessly(file string, err error) bool {
+	return path.Base(file) == cpusetFile && errors.Is(err, syscall.ENOSPC)
 }
 
 // sliceProperties are what kubelet's systemd driver sets on the slice as well.
