@@ -34,7 +34,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func TestPowerCutLeavesAFileWhollyOldOrWhollyNew(t *testing.T) {
+func TestPowerCutLeavesAFileCompletelyOldOrCompletelyNew(t *testing.T) {
 	write := func(d files.Disk, path string) error { return d.Write(path, []byte("new"), 0o644) }
 	changes := []struct {
 		name, path, before, after string

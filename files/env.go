@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -90,37 +89,4 @@ func formatAssignment(name, value string) string {
 		return name + "=" + value
 	}
 	return name + `="` + quoter.Replace(value) + `"`
-}
-
-// assignment is one NAME=VALUE, which data[start:end] spells.
-type assignment struct {
-	name, value string
-	start, end  int
-	cutShort    bool // the file ended inside a quote or an escape
-}
-
-func scanEnv(data []byte) ([]assignment, error) {
-	if bytes.IndexByte(data, 0) >= 0 {
-		return nil, errors.New("the file holds a NUL byte")
-	}
-	var assignments []assignment
-	s := envScanner{data: data}
-	for s.skip(blanks + lineEnds); !s.done(); s.skip(blanks + lineEnds) {
-		start := s.pos
-		if first := s.next(); first == '#' || first == ';' {
-			s.comment()
-			continue
-		}
-		s.until("=" + lineEnds)
-		name := strings.TrimRight(string(data[start:s.pos]), blanks)
-		if s.done() || s.next() != '=' {
-			continue
-		}
-		value := s.value()
-		if !utf8.ValidString(name) || !utf8.ValidString(value) {
-			return nil, fmt.Errorf("line %d is not UTF-8", 1+bytes.Count(data[:start], []byte("\n")))
-		}
-		assignments = append(assignments, assignment{name, value, start, s.pos, s.cutShort})
-	}
-	return assignments, nil
 }

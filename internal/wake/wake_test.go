@@ -8,23 +8,23 @@ import (
 )
 
 func TestManySignalsCountAsOne(t *testing.T) {
-	p := NewSignal()
-	p.Send()
-	p.Send()
-	if len(p) != 1 {
-		t.Errorf("%d signals are waiting", len(p))
+	signal := NewSignal()
+	signal.Send()
+	signal.Send()
+	if len(signal) != 1 {
+		t.Errorf("%d signals are waiting", len(signal))
 	}
 }
 
 func TestATaskHasItsResultByTheTimeItWakes(t *testing.T) {
 	release, woken := make(chan struct{}), NewSignal()
-	e := After(func() int { <-release; return 7 }, woken.Send)
-	if _, done := e.Result(); done {
+	task := After(func() int { <-release; return 7 }, woken.Send)
+	if _, done := task.Result(); done {
 		t.Error("it is done before its work is")
 	}
 	close(release)
 	<-woken
-	if value, done := e.Result(); !done || value != 7 {
+	if value, done := task.Result(); !done || value != 7 {
 		t.Errorf("got %d, %t", value, done)
 	}
 }

@@ -8,8 +8,6 @@
 package daemon
 
 import (
-	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -23,9 +21,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/report"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn/store"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/verdict"
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
@@ -109,45 +105,4 @@ func (d *daemon) stored(path string) state.File {
 func (d *daemon) record(event report.Event) {
 	d.reporter.Record(event)
 	d.events.WithLabelValues(string(event.Code)).Inc()
-}
-
-// start loads the record. At the agent's first start since the machine's, it also puts
-// the revision in place, and kubelet's start waits for that. What fails is left to the loop.
-func (d *daemon) start(ctx context.Context) {
-	record, thisBoot := d.load()
-	d.txn = txn.NewState(record, thisBoot, d.options.Options)
-	// One step may install the override, and the next write the files.
-	for range 2 {
-		s, err := d.observer.BootSnapshot(ctx)
-		if err != nil {
-			return
-		}
-		// Before the first step, which would take the node for one with no cluster.
-		d.cluster.Follow(d.target.update(s.Layout))
-		if thisBoot {
-			return
-		}
-		d.transact(ctx, &txn.Snapshot{Snapshot: s, Booting: true})
-		if next := d.txn.Status().Next; next.IsZero() || next.After(s.Time) {
-			return
-		}
-	}
-}
-
-// load gives up on a record only if it is damaged, or keeps failing to be read.
-func (d *daemon) load() (txn.Record, bool) {
-	const tries = 5 // well within the unit's TimeoutStartSec
-	for try := 1; ; try++ {
-		record, thisBoot, err := store.Store{FS: d.sources.FS}.Load()
-		if err == nil {
-			return record, thisBoot
-		}
-		if try < tries && !errors.Is(err, state.ErrUnusable) {
-			time.Sleep(time.Second)
-			continue
-		}
-		d.record(report.Event{Code: api.CodeStateDamaged, Message: err.Error() + "; the node has no revision until it is given one again", Warning: true})
-		d.stored(store.DurablePath).SetAside()
-		return txn.Record{}, false
-	}
 }

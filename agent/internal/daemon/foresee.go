@@ -11,11 +11,8 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/forecast"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn/store"
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/nodeplan"
 	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
@@ -64,15 +61,6 @@ func Foresee(ctx context.Context, sources observe.Sources, q nodeplan.Question) 
 		woken.Wait(ctx, time.Second)
 	}
 	return nodeplan.Answer{}, ctx.Err()
-}
-
-// ReadRecord is for a command. Like the daemon, it takes a damaged record for none.
-func ReadRecord(fs host.FS) (txn.Record, error) {
-	record, _, err := store.Store{FS: fs}.Load()
-	if err != nil && !errors.Is(err, state.ErrUnusable) {
-		return record, fmt.Errorf("reading which revision is in force: %w", err)
-	}
-	return record, nil
 }
 
 type foreseer struct {

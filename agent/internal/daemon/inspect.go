@@ -2,9 +2,6 @@ package daemon
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -37,7 +34,7 @@ func Inspect(ctx context.Context, sources observe.Sources, policy heal.Policy) (
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	api, woken := cluster.Start(ctx)
+	client, woken := cluster.Start(ctx)
 	o := observe.New(sources, nil, zap.NewNop(), woken.Send)
 	defer o.Close()
 	o.ProbeAtOnce()
@@ -58,7 +55,7 @@ func Inspect(ctx context.Context, sources observe.Sources, policy heal.Policy) (
 		case unproven > 0: // in a crash loop kubelet runs too, for a moment at a time
 			s.Recheck = wake.Soonest(s.Recheck, unproven)
 		default:
-			if trouble, final := askCluster(ctx, api, o, &s, bootID); final {
+			if trouble, final := askCluster(ctx, client, o, &s, bootID); final {
 				return Inspection{s, found, trouble}, nil
 			}
 		}
@@ -69,13 +66,13 @@ func Inspect(ctx context.Context, sources observe.Sources, policy heal.Policy) (
 
 // askCluster judges a node whose kubelet runs. A Node stays Ready for most of a minute after
 // kubelet has fallen silent, so the Lease must show that this run of kubelet gets through.
-func askCluster(ctx context.Context, api *cluster.Client, o *observe.Observer, s *observe.Snapshot, bootID string) (trouble nodeview.Trouble, final bool) {
-	facts := verdict.Facts{Target: followLikeKubelet(api, *s), BootID: bootID}
-	if s.Cluster = api.View(); !s.Cluster.Tried() {
+func askCluster(ctx context.Context, client *cluster.Client, o *observe.Observer, s *observe.Snapshot, bootID string) (trouble nodeview.Trouble, final bool) {
+	facts := verdict.Facts{Target: followLikeKubelet(client, *s), BootID: bootID}
+	if s.Cluster = client.View(); !s.Cluster.Tried() {
 		return trouble, false
 	}
 	if s.Cluster.Reachable && s.Cluster.Node != nil {
-		lease, err := api.Lease(ctx)
+		lease, err := client.Lease(ctx)
 		if err != nil && !apierrors.IsNotFound(err) {
 			s.Cluster.Reachable, s.Cluster.Err = false, err
 		}
@@ -86,25 +83,4 @@ func askCluster(ctx context.Context, api *cluster.Client, o *observe.Observer, s
 		}
 	}
 	return troubleOf(o, *s, facts)
-}
-
-// followLikeKubelet has api reach the cluster as the running kubelet does, and returns how that is.
-func followLikeKubelet(api *cluster.Client, s observe.Snapshot) cluster.Target {
-	adoptProxy(s.Kubelet().MainPID)
-	target := cluster.Target{Kubeconfig: s.Layout.Kubeconfig, NodeName: s.Layout.NodeName, Env: s.Layout.Env}
-	api.Follow(target)
-	return target
-}
-
-// adoptProxy makes this process go the way that kubelet's does, and not that of an admin's shell.
-func adoptProxy(pid uint32) {
-	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-	if err != nil {
-		return // kubelet has just ended, which the next look shows
-	}
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
-		_, rest, _ := strings.Cut("\x00"+string(environment), "\x00"+name+"=")
-		value, _, _ := strings.Cut(rest, "\x00")
-		_ = os.Setenv(name, value) // it fails only for a malformed name
-	}
 }

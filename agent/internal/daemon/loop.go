@@ -6,6 +6,7 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
@@ -40,6 +41,29 @@ func (d *daemon) feedWatchdog(ctx context.Context, timeout time.Duration) {
 	for wake.Sleep(ctx, timeout/4) {
 		if since := d.busySince.Load(); since == nil || time.Since(*since) < longestStep {
 			d.notify(sd.SdNotifyWatchdog)
+		}
+	}
+}
+
+// start loads the record. At the agent's first start since the machine's, it also puts
+// the revision in place, and kubelet's start waits for that. What fails is left to the loop.
+func (d *daemon) start(ctx context.Context) {
+	record, thisBoot := d.load()
+	d.txn = txn.NewState(record, thisBoot, d.options.Options)
+	// One step may install the override, and the next write the files.
+	for range 2 {
+		s, err := d.observer.BootSnapshot(ctx)
+		if err != nil {
+			return
+		}
+		// Before the first step, which would take the node for one with no cluster.
+		d.cluster.Follow(d.target.update(s.Layout))
+		if thisBoot {
+			return
+		}
+		d.transact(ctx, &txn.Snapshot{Snapshot: s, Booting: true})
+		if next := d.txn.Status().Next; next.IsZero() || next.After(s.Time) {
+			return
 		}
 	}
 }

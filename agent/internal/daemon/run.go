@@ -63,13 +63,13 @@ func Run(ctx context.Context, o Options, log *zap.Logger) error {
 	manager := systemd.New()
 	defer manager.Close()
 	woken, sources := wake.NewSignal(), observe.Machine(manager)
-	api := cluster.New(log, woken.Send)
-	reporter := report.New(api, log, state.File{FS: sources.FS, Path: historyFile, ReadOnly: o.ObserveOnly})
+	client := cluster.New(log, woken.Send)
+	reporter := report.New(client, log, state.File{FS: sources.FS, Path: historyFile, ReadOnly: o.ObserveOnly})
 	monitor := forecast.NewMonitor(log, woken.Send)
 	sampler := usage.NewMonitor(log, state.File{FS: sources.FS, Path: usageFile, ReadOnly: o.ObserveOnly}, woken.Send)
 	d := newDaemon(parts{
 		log: log, bootID: bootID, woken: woken, notify: notify,
-		sources: sources, systemd: manager, cluster: api, reporter: reporter, forecast: monitor, usage: sampler,
+		sources: sources, systemd: manager, cluster: client, reporter: reporter, forecast: monitor, usage: sampler,
 	}, o)
 	defer d.observer.Close()
 	log.Info("kubelet-agent " + version.String() + " has started")
@@ -78,7 +78,7 @@ func Run(ctx context.Context, o Options, log *zap.Logger) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel() // or a panic in the loop would wait here for the watchdog
-	background.Go(func() { api.Run(ctx) })
+	background.Go(func() { client.Run(ctx) })
 	background.Go(func() { reporter.Run(ctx) })
 	background.Go(func() { monitor.Run(ctx) })
 	background.Go(func() { sampler.Run(ctx, d.record) })

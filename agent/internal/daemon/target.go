@@ -1,12 +1,16 @@
 package daemon
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"sync/atomic"
 
 	"go.uber.org/zap"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 )
 
@@ -77,4 +81,25 @@ func (m *targetMemory) warnings() []string {
 
 func (m *targetMemory) last() cluster.Target {
 	return cluster.Target{Kubeconfig: m.known.Kubeconfig, NodeName: m.known.NodeName, Env: m.env}
+}
+
+// followLikeKubelet has client reach the cluster as the running kubelet does, and returns how that is.
+func followLikeKubelet(client *cluster.Client, s observe.Snapshot) cluster.Target {
+	adoptProxy(s.Kubelet().MainPID)
+	target := cluster.Target{Kubeconfig: s.Layout.Kubeconfig, NodeName: s.Layout.NodeName, Env: s.Layout.Env}
+	client.Follow(target)
+	return target
+}
+
+// adoptProxy makes this process go the way that kubelet's does, and not that of an admin's shell.
+func adoptProxy(pid uint32) {
+	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	if err != nil {
+		return // kubelet has just ended, which the next look shows
+	}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
+		_, rest, _ := strings.Cut("\x00"+string(environment), "\x00"+name+"=")
+		value, _, _ := strings.Cut(rest, "\x00")
+		_ = os.Setenv(name, value) // it fails only for a malformed name
+	}
 }

@@ -7,7 +7,6 @@ package verdict
 import (
 	"crypto/tls"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,9 +16,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/nodeview"
 )
-
-// Grace outlasts the time for which a kubelet that has just started calls its node not ready.
-const Grace = 30 * time.Second
 
 // Facts are what is known of a node whose kubelet runs.
 type Facts struct {
@@ -117,50 +113,4 @@ func silence(f Facts) nodeview.Trouble {
 		t.Problem += " (" + f.HeartbeatError + ")"
 	}
 	return t
-}
-
-// Verdict is a trouble, and how much to make of it.
-type Verdict struct {
-	nodeview.Trouble
-	// Lasting means that the node has had some trouble for the whole [Grace].
-	Lasting bool
-	// Public is the trouble that is worth a write to the Node, or zero. One that keeps the agent
-	// from the Node is not: the write would arrive just when it has stopped being true.
-	Public nodeview.Trouble
-}
-
-// Watch times a node's troubles. The zero Watch is ready for use.
-type Watch struct {
-	Verdict
-	since  time.Time
-	cutOff bool
-}
-
-// See takes the trouble at present, and returns how soon time alone changes the verdict, or zero.
-func (w *Watch) See(now time.Time, t nodeview.Trouble, v cluster.View) time.Duration {
-	if t.Code == "" {
-		*w = Watch{}
-		return 0
-	}
-	// After an outage the Node shows what was concluded from kubelet's silence, until kubelet is back too.
-	if cutOff := !v.Reachable || v.Node == nil; w.since.IsZero() || w.cutOff != cutOff {
-		w.since, w.cutOff = now, cutOff
-	}
-	left := max(0, Grace-now.Sub(w.since))
-	switch {
-	case t.Code == w.Public.Code && t.Since.Equal(w.Public.Since):
-		left = 0 // and its first words stand, since an error that is quoted differs each time
-	case left == 0 && !w.cutOff:
-		w.Public = t
-	}
-	w.Trouble, w.Lasting = t, left == 0
-	return left
-}
-
-// Interrupt is for a time in which kubelet does not run, or cannot be seen. A trouble that has
-// been reported stands, since a restart cures few. Any other gets a new [Grace].
-func (w *Watch) Interrupt() {
-	if w.Public.Code == "" {
-		*w = Watch{}
-	}
 }

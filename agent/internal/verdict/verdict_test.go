@@ -93,9 +93,9 @@ func TestATroubleIsWrittenToTheNodeOnlyOnceItHasLastedWithinReach(t *testing.T) 
 		public  nodeview.Trouble
 	}{
 		{0, cutOff, cluster.View{}, false, none},
-		{Grace, cutOff, cluster.View{}, true, none},
+		{grace, cutOff, cluster.View{}, true, none},
 		{time.Second, silent, viewOf(""), false, none}, // kubelet has yet to come back from the outage
-		{Grace, silent, viewOf(""), true, silent},
+		{grace, silent, viewOf(""), true, silent},
 		{time.Second, cutOff, cluster.View{}, false, silent},
 		{time.Second, reworded, viewOf(""), true, silent},
 		{time.Second, none, viewOf(""), false, none},
