@@ -77,9 +77,9 @@ func (m *manager) run() {
 	m.enter(systemd.Activating, "start")
 	m.realizeSlice()
 	if m.overridden() && m.canFork() {
-		turn := m.turn
+		generation := m.generation
 		_ = effects.Node{FS: m.disk, Systemd: m, Log: zap.NewNop()}.Prepare(context.Background(), m.overlays) // as with the prefix "-"
-		if m.turn != turn {
+		if m.generation != generation {
 			return // it was stopped meanwhile
 		}
 	}
@@ -117,14 +117,14 @@ var loaded sync.Map
 func (m *manager) readConfig() (*kubeletv1beta1.KubeletConfiguration, error) {
 	unfailing := &disk{before: func(string) error { return nil }, live: m.disk.live}
 	l := kubelet.ReadLayout(&host.Reader{FS: unfailing}, kubelet.Service{Service: m.service}, nil)
-	own := kubeletconfig.Base{Args: l.Args, Main: kubeletconfig.File{Path: l.Config, Content: []byte(m.disk.get(l.Config))}}
+	base := kubeletconfig.Base{Args: l.Args, Main: kubeletconfig.File{Path: l.Config, Content: []byte(m.disk.get(l.Config))}}
 	key := strings.Join(l.Args, " ") + m.disk.get(l.Config)
 	for _, path := range l.DropIns {
-		own.DropIns, key = append(own.DropIns, kubeletconfig.File{Path: path, Content: []byte(m.disk.get(path))}), key+m.disk.get(path)
+		base.DropIns, key = append(base.DropIns, kubeletconfig.File{Path: path, Content: []byte(m.disk.get(path))}), key+m.disk.get(path)
 	}
 	cached, found := loaded.Load(key)
 	if !found {
-		config, err := kubeletconfig.LoadBase(own)
+		config, err := kubeletconfig.LoadBase(base)
 		if err != nil {
 			return nil, err
 		}

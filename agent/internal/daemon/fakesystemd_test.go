@@ -11,6 +11,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/observe"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
+	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
@@ -34,8 +35,8 @@ type manager struct {
 	lastJob uint32
 	journal []systemd.Entry
 	handle  func(systemd.Event) // the agent's subscription
-	// turn ends the timers of kubelet's present state, by changing.
-	turn int
+	// generation ends the timers of kubelet's present state, by changing.
+	generation int
 }
 
 func newManager(n *node) *manager {
@@ -105,17 +106,17 @@ func (m *manager) enter(state systemd.ActiveState, sub string) {
 		}
 	}
 	if was.Up() && !k.Up() {
-		m.uselessSince = earlier(m.uselessSince)
+		m.uselessSince = wake.Earliest(m.uselessSince, time.Now())
 	}
-	m.turn++
+	m.generation++
 	m.signal(systemd.Event{Kind: systemd.UnitChanged, Unit: kubelet.Unit})
 }
 
 // unlessMoved runs do after a while, if kubelet is still in its present state.
 func (m *manager) unlessMoved(delay time.Duration, do func()) {
-	turn := m.turn
+	generation := m.generation
 	m.after(delay, func() {
-		if m.turn == turn && m.systemd == m {
+		if m.generation == generation && m.systemd == m {
 			do()
 		}
 	})
@@ -163,7 +164,7 @@ func (m *manager) queue(kind systemd.JobType) *systemd.Job {
 	if m.service.MainPID != 0 {
 		m.enter(systemd.Deactivating, "stop-sigterm")
 	} else {
-		m.turn++
+		m.generation++
 	}
 	m.unlessMoved(jobTime, stopped)
 	return &systemd.Job{ID: m.job.ID}
@@ -343,11 +344,3 @@ func (m *manager) invocationLog(_ context.Context, _, invocation string, _ int) 
 // inBackground holds a background read back until the agent's step is over, which
 // makes each history the same at every run.
 func inBackground() { time.Sleep(time.Millisecond) }
-
-// earlier returns since, or the present if that is zero.
-func earlier(since time.Time) time.Time {
-	if since.IsZero() {
-		return time.Now()
-	}
-	return since
-}

@@ -10,18 +10,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-// breakKubelet makes kubelet exit, now and whatever its config.
-func (n *node) breakKubelet() {
-	n.broken = true
-	n.systemd.exit(systemd.Run{Status: 1}, "exit-code", "broken")
-}
-
-// breakNetwork makes the next start of a unit that kubelet needs fail.
-func (n *node) breakNetwork() {
-	n.networkBroken, n.systemd.units[network].ActiveState = true, systemd.Inactive
-	n.systemd.signal(systemd.Event{Kind: systemd.UnitChanged, Unit: network})
-}
-
 // outgrow changes the base config so that kubelet rejects it together with the revision, as an upgrade may.
 func (n *node) outgrow() {
 	n.edit(basePath, baseConfig+"imageGCLowThresholdPercent: 84\n")

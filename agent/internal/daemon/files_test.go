@@ -30,23 +30,6 @@ func sample(t *testing.T, path string) string {
 	return string(content)
 }
 
-// operationsOf lists what the agent does while do runs.
-func (n *node) operationsOf(do func()) (operations []string) {
-	n.before = func(op string) error { operations = append(operations, op); return nil }
-	do()
-	n.before = nil
-	return operations
-}
-
-func isRead(op string) bool { return strings.HasPrefix(op, "read") }
-
-func (n *node) wantTasksMax(want string) {
-	n.t.Helper()
-	if n.systemd.load(); n.disk.get(pidsMax) != want {
-		n.failf("system.slice may have %s tasks, and not %s", n.disk.get(pidsMax), want)
-	}
-}
-
 func TestAtRestNothingIsWrittenAndWithNoRevisionNoConfigIsRead(t *testing.T) {
 	onNode(t, withDir, func(n *node) {
 		operations := n.operationsOf(func() { n.wait(time.Minute) })

@@ -35,12 +35,11 @@ func (n *node) foresee(spec string, obstacles ...api.Finding) nodeplan.Answer {
 func TestNodeDoesWhatItHasForeseen(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
 		random, seen := rand.New(rand.NewPCG(1, 1)), map[nodeplan.Action]int{}
-		pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 		for range 300 {
-			spec := fmt.Sprintf("kubeletConfig: {%s %s %s}", pick("", "maxPods: 2,", "maxPods: 3,", "maxPods: 9,"),
-				pick("", "", "cpuManagerPolicy: none,", "cpuManagerPolicy: static,"), pick("", "", "systemReserved: {memory: 1Gi}", "systemReserved: {memory: 9Gi}"))
+			spec := fmt.Sprintf("kubeletConfig: {%s %s %s}", pick(random, "", "maxPods: 2,", "maxPods: 3,", "maxPods: 9,"),
+				pick(random, "", "", "cpuManagerPolicy: none,", "cpuManagerPolicy: static,"), pick(random, "", "", "systemReserved: {memory: 1Gi}", "systemReserved: {memory: 9Gi}"))
 			n.server.Pods = slices.Concat(slices.Repeat([]corev1.Pod{{ObjectMeta: ofDaemonSet}}, random.IntN(4)), make([]corev1.Pod, random.IntN(4)))
-			n.server.State.Disruption = api.Disruption(pick("auto", "auto", "auto", "drain"))
+			n.server.State.Disruption = api.Disruption(pick(random, "auto", "auto", "auto", "drain"))
 			foreseen := n.foresee(spec)
 
 			runs, drain := n.runs, n.status.DesiredDrain

@@ -16,6 +16,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/sizing"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/txn"
 	"github.com/kubelet-agent/kubelet-agent/api"
+	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
@@ -237,7 +238,7 @@ func (h *history) killKubelet() {
 func (h *history) freeze() {
 	// A kubelet that never answers after its start is not taken for frozen.
 	if p := h.process; p != nil && h.instant().Sub(h.systemd.kubeletUnit().ActiveEnter) > 100*time.Millisecond {
-		p.hung, h.uselessSince = true, earlier(h.uselessSince)
+		p.hung, h.uselessSince = true, wake.Earliest(h.uselessSince, time.Now())
 		if p.suspended = h.rand.IntN(2) == 0; !p.suspended {
 			h.suffer(tooMuch / 2)
 		}

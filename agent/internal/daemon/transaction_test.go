@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,34 +12,6 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
-
-// failOn makes the operations fail that begin with one of the prefixes.
-func (n *node) failOn(err error, prefixes ...string) {
-	n.before = func(op string) error {
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(op, prefix) }) {
-			return err
-		}
-		return nil
-	}
-}
-
-// once runs do just before the agent's next operation of that name.
-func (n *node) once(op string, do func()) {
-	n.before = func(name string) error {
-		if name == op {
-			n.before = nil
-			do()
-		}
-		return nil
-	}
-}
-
-func (n *node) wantRuns(since, want int) {
-	n.t.Helper()
-	if got := n.runs - since; got != want {
-		n.failf("kubelet was started %d times, and not %d", got, want)
-	}
-}
 
 func TestRollbackNeedsNoFreeSpaceAndNoReload(t *testing.T) {
 	for _, command := range []string{withConfig, withDir} {
