@@ -154,3 +154,28 @@ func TestAgentThatCannotReadSystemdStopsSayingDone(t *testing.T) {
 		n.wantStatus("", api.StateDone, "")
 	})
 }
+
+func TestTroubleStandsWhileSystemdCannotBeRead(t *testing.T) {
+	onNode(t, withConfig+" --kubeconfig=/etc/kubeconfig", func(n *node) {
+		wantTrouble := func() {
+			n.t.Helper()
+			status, err := n.agent.serveStatus(n.t.Context(), struct{}{})
+			if status.Well || status.State != api.StateDegraded || status.Reason.Code != api.CodeAPIServerUnreachable {
+				n.failf("the status is %+v, %v", status, err)
+			}
+		}
+		n.setAPI(false)
+		n.wait(time.Minute)
+		wantTrouble()
+		n.failOn(syscall.ETIMEDOUT, "read the unit")
+		n.wait(time.Minute)
+		wantTrouble()
+
+		n.before = nil
+		n.setAPI(true)
+		n.wait(2 * time.Second)
+		if status, err := n.agent.serveStatus(n.t.Context(), struct{}{}); !status.Well {
+			n.failf("after the outage the status is %+v, %v", status, err)
+		}
+	})
+}

@@ -35,6 +35,9 @@ func (d *daemon) publish(s txn.Snapshot, found verdict.Verdict) {
 		return
 	default:
 		now.running = before.running
+		if found.Code == "" { // a step that has not seen the node cannot clear it of a trouble
+			now.verdict = before.verdict
+		}
 	}
 	d.latest.Store(&now)
 	d.followForecast(now)
