@@ -17,6 +17,18 @@ const (
 	podsRefresh = time.Minute
 )
 
+// levelMemory is what need not outlast the agent.
+type levelMemory struct {
+	// paused says why this step cannot consider a restart. heldBack says why the last one that could has
+	// decided against it, and stands while the pods and the outlook are being read again.
+	paused   string
+	heldBack api.Reason
+	// podsAsked is since when the pods have been awaited, or zero.
+	podsAsked time.Time
+}
+
+func (m levelMemory) waiting() string { return cmp.Or(m.paused, m.heldBack.Message) }
+
 // adjustLevel restarts kubelet to set a temporary log level, or to end one. It is called while no change touches kubelet.
 func (t *step) adjustLevel() {
 	switch {
@@ -26,7 +38,7 @@ func (t *step) adjustLevel() {
 	case t.Bypassed || t.stray():
 		t.level.paused = "kubelet has yet to be restarted with its revision"
 	case t.Cluster.NodeGone:
-		t.level.paused = "the Node has been deleted, and a restart of kubelet would register it again"
+		t.level.paused = nodeIsDeleted
 	case t.down():
 		t.level.paused = "kubelet is not running"
 	case !t.steady():
@@ -78,7 +90,7 @@ func (t *step) admitLevel() {
 	case !c.Plan.Restart:
 		t.commitLevel()
 	case len(c.Plan.Drain) > 0:
-		t.refuseLevel(needsDrain(c.Plan.Drain[0]))
+		t.refuseLevel(restartNeedsDrain(c.Plan.Drain[0]))
 	default:
 		if risk, known := t.riskOfRestart(t.Current); risk != "" {
 			t.refuseLevel(risk)
@@ -89,7 +101,7 @@ func (t *step) admitLevel() {
 	}
 }
 
-func needsDrain(why string) string { return "a restart of kubelet needs a drain (" + why + ")" }
+func restartNeedsDrain(why string) string { return "a restart of kubelet needs a drain (" + why + ")" }
 
 func (t *step) commitLevel() {
 	t.Level.On, t.Level.Outdated = true, ""
@@ -118,7 +130,7 @@ func (t *step) admitEndOfLevel() {
 		return
 	}
 	if t.Level.Harm != "" {
-		t.holdBackEndOfLevel(api.CodeDrainBlocked, needsDrain(t.Level.Harm))
+		t.holdBackEndOfLevel(api.CodeDrainBlocked, restartNeedsDrain(t.Level.Harm))
 	} else if risk, known := t.riskOfRestart(t.Current); risk != "" {
 		t.holdBackEndOfLevel(api.CodeRestartAtRisk, risk)
 	} else if known {
