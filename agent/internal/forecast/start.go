@@ -103,7 +103,10 @@ func (s start) checkSizing() bool {
 func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 	line := append([]string{s.base.Binary}, given.Args...)
 	if slices.ContainsFunc(s.rehearsed, func(other []string) bool { return slices.Equal(line, other) }) {
-		return nil
+		if len(s.answer.Findings) > 0 {
+			return nil
+		}
+		return s.notCheckedAgainstMachine() // the command line is the same, but the boot may have removed a drop-in
 	}
 	s.rehearsed = append(s.rehearsed, line)
 	r, err := s.rehearse(ctx, given)
@@ -117,10 +120,7 @@ func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 		s.unchecked("the end of kubelet's start, which stopped in the sandbox at: %s", r.obstacle)
 	}
 	if r.fatal == "" {
-		if s.unreadable != nil {
-			return fmt.Errorf("kubelet's config was not checked against the machine: %w", s.unreadable)
-		}
-		return nil
+		return s.notCheckedAgainstMachine()
 	}
 
 	f := api.Finding{Code: api.CodeConfigRejected, Subject: s.suspect(r.fatal), Message: "kubelet will exit: " + r.fatal}
@@ -145,6 +145,14 @@ func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 	}
 	s.find(f)
 	return nil
+}
+
+// notCheckedAgainstMachine keeps a config that cannot be read from passing for one without faults.
+func (s start) notCheckedAgainstMachine() error {
+	if s.unreadable == nil {
+		return nil
+	}
+	return fmt.Errorf("kubelet's config was not checked against the machine: %w", s.unreadable)
 }
 
 // sources are the files from which kubelet's flags and config come.
