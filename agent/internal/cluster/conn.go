@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,18 +41,11 @@ type conn struct {
 // even when it fails, since a change to those is the time to dial again.
 func dial(target Target) (c *conn, sources []string, err error) {
 	sources = []string{target.Kubeconfig}
-	kubeconfig, err := clientcmd.LoadFromFile(target.Kubeconfig)
-	if err == nil {
-		err = clientcmd.ResolveLocalPaths(kubeconfig)
-	}
+	kubeconfig, err := LoadKubeconfig(target.Kubeconfig)
 	if err != nil {
 		return nil, sources, err
 	}
-	for _, path := range clientcmd.GetConfigFileReferences(kubeconfig) {
-		if strings.HasPrefix(*path, "/") {
-			sources = append(sources, *path)
-		}
-	}
+	sources = append(sources, ReferencedFiles(kubeconfig)...)
 	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
 	if err == nil {
 		c, err = newConn(config, target)
@@ -99,20 +91,13 @@ func newConn(config *rest.Config, target Target) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name, ok := certifiedName(config.CertData); ok {
-		c.nodeName = name
+	if chain, err := cert.ParseCertsPEM(config.CertData); err == nil {
+		if name, isNode := CertifiedName(chain[0]); isNode {
+			c.nodeName = name
+		}
 	}
 	c.client, c.transport, c.server = &http.Client{Transport: authenticated}, transport, server
 	return c, nil
-}
-
-// certifiedName returns the node that a client certificate was issued to.
-func certifiedName(data []byte) (string, bool) {
-	chain, err := cert.ParseCertsPEM(data)
-	if err != nil {
-		return "", false
-	}
-	return strings.CutPrefix(chain[0].Subject.CommonName, "system:node:")
 }
 
 // request is one call to the API server.

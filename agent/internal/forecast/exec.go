@@ -96,7 +96,7 @@ func (o occasion) checkEnvironment(n needed) {
 		}
 		used := o.plan.unit(kubelet.Unit).service().SizingVariables(o.files)
 		maps.DeleteFunc(used, func(_, name string) bool { return vars[name] == "" })
-		if problem == "" && n.name != kubelet.Unit && vars["NODE_SIZING_ENABLED"] != "true" {
+		if problem == "" && n.name != kubelet.Unit && !sizing.Automatic(vars) {
 			problem = sizing.Fault(used, vars, vars)
 		}
 		if problem != "" {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
@@ -41,10 +40,7 @@ func (s start) readCredentials() credentials {
 	if why := s.absence(path); why != "" {
 		return fail(api.CodeFileMissing, path, "its kubeconfig, "+path+", "+why)
 	}
-	config, err := clientcmd.LoadFromFile(path)
-	if err == nil {
-		err = clientcmd.ResolveLocalPaths(config)
-	}
+	config, err := cluster.LoadKubeconfig(path)
 	if err == nil {
 		err = clientcmdapi.MinifyConfig(config)
 	}
@@ -52,15 +48,12 @@ func (s start) readCredentials() credentials {
 		return fail(api.CodeConfigRejected, path, fmt.Sprintf("%s: %v", path, err))
 	}
 	user := cmp.Or(config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo], &clientcmdapi.AuthInfo{})
-	for _, file := range clientcmd.GetConfigFileReferences(config) {
-		if !strings.HasPrefix(*file, "/") {
-			continue
-		}
-		c.files = appendNew(c.files, *file)
-		if why := s.absence(*file); why != "" && (*file == user.ClientCertificate || *file == user.ClientKey) {
-			return fail(api.CodeCertificateMissing, *file, "its client certificate, "+*file+", "+why)
+	for _, file := range cluster.ReferencedFiles(config) {
+		c.files = appendNew(c.files, file)
+		if why := s.absence(file); why != "" && (file == user.ClientCertificate || file == user.ClientKey) {
+			return fail(api.CodeCertificateMissing, file, "its client certificate, "+file+", "+why)
 		} else if why != "" {
-			return fail(api.CodeFileMissing, *file, path+" names "+*file+", which "+why)
+			return fail(api.CodeFileMissing, file, path+" names "+file+", which "+why)
 		}
 	}
 	read := func(inline []byte, path string) []byte {
@@ -145,8 +138,8 @@ func (s start) checkName() {
 	}
 	hostname := s.files.Text(hostnamePath)
 	name := strings.ToLower(cmp.Or(strings.TrimSpace(s.runningLayout().Flag("hostname-override")), hostname))
-	if c := s.readCredentials().certificate; c != nil && strings.HasPrefix(c.Subject.CommonName, "system:node:") {
-		name = strings.TrimPrefix(c.Subject.CommonName, "system:node:")
+	if certified, isNode := cluster.CertifiedName(s.readCredentials().certificate); isNode {
+		name = certified
 	} else if s.running.MainPID == 0 {
 		return
 	}

@@ -156,9 +156,7 @@ func (s start) panicOnOops() string {
 
 // lastToSet returns the file that has the last word on a sysctl, or the directory for one if none has.
 func (s start) lastToSet(name string) string {
-	paths := slices.Concat(s.files.Glob("/usr/lib/sysctl.d/*.conf"), s.files.Glob("/etc/sysctl.d/*.conf"))
-	slices.SortStableFunc(paths, func(a, b string) int { return cmp.Compare(filepath.Base(a), filepath.Base(b)) })
-	for _, path := range slices.Backward(paths) {
+	for _, path := range slices.Backward(kubelet.SysctlFiles(s.files)) {
 		for line := range strings.Lines(s.files.Text(path)) {
 			if key, _, _ := strings.Cut(line, "="); strings.ReplaceAll(strings.Trim(key, "- \t"), "/", ".") == name {
 				target, _ := filepath.EvalSymlinks(path)

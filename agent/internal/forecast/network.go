@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
 
@@ -63,7 +64,7 @@ func (s start) isTaken(port int32) bool {
 	}
 	return slices.ContainsFunc(holds("/proc/[0-9]*/fd/*"), func(process string) bool {
 		cgroups, err := os.ReadFile(process + "/cgroup")
-		return err == nil && !strings.Contains(string(cgroups), "kubelet.service")
+		return err == nil && !strings.Contains(string(cgroups), kubelet.Unit)
 	})
 }
 

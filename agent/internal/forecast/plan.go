@@ -70,7 +70,7 @@ func (o occasion) askSystemd(ctx context.Context) (plan, error) {
 	if out.failed || p.unit(kubelet.Unit).get("Unit Load State") == "" || !p.started[probeTarget] {
 		return plan{}, fmt.Errorf("systemd --test has not planned a boot: %s", out.complaint())
 	}
-	for _, path := range append([]string{"/etc/fstab"}, unitDirs...) {
+	for _, path := range append([]string{fstabPath}, unitDirs...) {
 		o.view.seen.add(path)
 	}
 	for _, u := range p.atBoot {

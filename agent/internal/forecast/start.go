@@ -177,9 +177,7 @@ func (s start) describe(ctx context.Context, given kubelet.Start) {
 	uses := &s.answer.Uses
 	if uses.Version == "" {
 		out, _ := runAlone(ctx, s.lookUp(s.base.Binary), "--version") // a program that does not run is a finding already
-		if version, ok := strings.CutPrefix(strings.TrimSpace(out.stdout), "Kubernetes "); ok {
-			uses.Version = version
-		}
+		uses.Version = kubelet.ParseVersion(out.stdout)
 	}
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	uses.Flags = union(uses.Flags, kubelet.FlagNames(given.Args))

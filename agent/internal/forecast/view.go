@@ -45,9 +45,10 @@ func (o occasion) viewAfterBoot(ctx context.Context) (*view, error) {
 	for _, u := range o.plan.atBoot {
 		scripts = append(scripts, u.commandLines()...)
 	}
+	unnoted := host.Reader{FS: v.OS}
 	for _, dir := range []string{"/usr/lib/tmpfiles.d", "/etc/tmpfiles.d"} {
-		for _, path := range (&host.Reader{FS: v.OS}).Glob(dir + "/*.conf") {
-			scripts = append(scripts, (&host.Reader{FS: v.OS}).Text(path))
+		for _, path := range unnoted.Glob(dir + "/*.conf") {
+			scripts = append(scripts, unnoted.Text(path))
 		}
 	}
 	v.bootScripts = strings.Join(scripts, "\n")

@@ -10,9 +10,7 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
 
-// unwanted finds a kubelet that nobody has asked for, or may have asked to stop. That its unit
-// is not enabled means nothing once [kubelet.StarterUnit] has asked for it. Elsewhere it may be the
-// only trace of `systemctl disable --now`, since a stop of a unit that is down is not logged.
+// unwanted finds a kubelet that nobody has asked for, or may have asked to stop.
 func (s node) unwanted() (Diagnosis, bool) {
 	k := s.Units[kubelet.Unit]
 	wanters := slices.Concat(k.WantedBy, k.RequiredBy)
@@ -22,7 +20,8 @@ func (s node) unwanted() (Diagnosis, bool) {
 	var problem string
 	verb := "start"
 	switch {
-	case k.FileState == "disabled" && len(wanters) == 0 && (noTrace && k.InactiveExit == 0 || !s.hasStarter()):
+	// This may be the only trace of `systemctl disable --now`, since a stop of a unit that is down is not logged.
+	case k.FileState == "disabled" && len(wanters) == 0 && !s.askedForByStarter():
 		problem, verb = "is disabled", "enable --now"
 	case noTrace && k.InactiveExit != 0:
 		problem = "has stopped, and the journal does not say whether somebody stopped it"

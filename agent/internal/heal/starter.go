@@ -11,12 +11,18 @@ func (s node) hasStarter() bool {
 	return starter.LoadState == systemd.Loaded && starter.FileState != "disabled"
 }
 
+// askedForByStarter reports whether the node has [kubelet.StarterUnit], and kubelet has had a job or a
+// run in this boot. That kubelet's unit is not enabled then says nothing of anybody's intent.
+func (s node) askedForByStarter() bool {
+	return s.hasStarter() && (s.Units[kubelet.Unit].InactiveExit != 0 || s.Jobs.Latest(kubelet.Unit).Unit != "")
+}
+
 // awaitsStarter finds a kubelet that [kubelet.StarterUnit] has not asked for yet. The remedy is
 // to run that unit again: kubelet may need whatever else it had left to do.
 func (s node) awaitsStarter() (Diagnosis, bool) {
 	const starter = kubelet.StarterUnit
 	_, stopped := s.standingStop(starter)
-	if stopped || !s.hasStarter() || s.Units[kubelet.Unit].InactiveExit != 0 || s.Jobs.Latest(kubelet.Unit).Unit != "" {
+	if stopped || !s.hasStarter() || s.askedForByStarter() {
 		return Diagnosis{}, false
 	}
 	chain := []string{kubelet.Unit, starter}
@@ -27,7 +33,7 @@ func (s node) awaitsStarter() (Diagnosis, bool) {
 		return s.finding(api.CodeDependencyStuck, chain, "is taking long to start it").
 			advise("see `systemctl list-jobs` and `journalctl -b -u %s`", starter), true
 	}
-	if s.Units[starter].ActiveState != systemd.Failed && !s.Jobs.Latest(starter).Failed() && s.Jobs.Latest(starter).Result != systemd.JobDependency {
+	if job := s.Jobs.Latest(starter); s.Units[starter].ActiveState != systemd.Failed && !job.Failed() && job.Result != systemd.JobDependency {
 		return Diagnosis{}, false
 	}
 	if d, found := s.stoppedOnPurpose(); found { // the starter would start the runtime too

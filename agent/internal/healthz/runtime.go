@@ -15,17 +15,22 @@ var ErrNoCRI = errors.New("the runtime does not serve CRI")
 // status of its node. Any answer in CRI gives nil. The call is made without a gRPC
 // library, which the agent would have to hold in memory on every node.
 func AskRuntime(ctx context.Context, socket string) error {
-	err := askVersion(ctx, socket, "v1")
-	if errors.Is(err, ErrNoCRI) {
-		// Containerd 1.4 has only this one, and kubelet before 1.26 falls back on it.
-		return askVersion(ctx, socket, "v1alpha2")
-	}
+	_, err := negotiate(ctx, socket)
 	return err
 }
 
 // LacksCRIv1 reports whether the runtime at a socket answers, but only in CRI v1alpha2.
 func LacksCRIv1(ctx context.Context, socket string) bool {
-	return errors.Is(askVersion(ctx, socket, "v1"), ErrNoCRI) && askVersion(ctx, socket, "v1alpha2") == nil
+	fellBack, err := negotiate(ctx, socket)
+	return fellBack && err == nil
+}
+
+// negotiate asks in CRI v1, and falls back on v1alpha2 as kubelet does before 1.26. Containerd 1.4 has only that.
+func negotiate(ctx context.Context, socket string) (fellBack bool, err error) {
+	if err := askVersion(ctx, socket, "v1"); !errors.Is(err, ErrNoCRI) {
+		return false, err
+	}
+	return true, askVersion(ctx, socket, "v1alpha2")
 }
 
 func askVersion(ctx context.Context, socket, criVersion string) error {

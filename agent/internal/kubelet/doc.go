@@ -14,10 +14,6 @@ import "github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 // Unit is the name of kubelet's unit.
 const Unit = "kubelet.service"
 
-// StarterUnit starts kubelet at each boot on EKS, where [Unit] is never enabled. It does so with
-// a call to systemd, so no dependency leads to it.
-const StarterUnit = "nodeadm-run.service"
-
 // The agent's files. None of them lets a revision outlast a boot, so a node that
 // comes up without a working agent runs its base config.
 const (

@@ -153,6 +153,16 @@ func sysctlsAtBoot(r *host.Reader) map[string]string {
 		}
 	}
 
+	for _, path := range SysctlFiles(r) {
+		for line := range strings.Lines(r.Text(path)) {
+			set(line) // a comment sets a name that no sysctl has
+		}
+	}
+	return values
+}
+
+// SysctlFiles returns the files that set sysctls at boot, in the order in which they apply.
+func SysctlFiles(r *host.Reader) (ordered []string) {
 	paths := map[string]string{} // a file hides those of its name in earlier directories
 	for _, dir := range []string{"/lib/sysctl.d", "/usr/lib/sysctl.d", "/usr/local/lib/sysctl.d", "/etc/sysctl.d"} {
 		for _, path := range r.Glob(dir + "/*.conf") {
@@ -160,9 +170,7 @@ func sysctlsAtBoot(r *host.Reader) map[string]string {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		for line := range strings.Lines(r.Text(paths[name])) {
-			set(line) // a comment sets a name that no sysctl has
-		}
+		ordered = append(ordered, paths[name])
 	}
-	return values
+	return ordered
 }

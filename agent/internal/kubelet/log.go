@@ -30,7 +30,7 @@ var (
 func FatalError(log []systemd.Entry) string {
 	for _, e := range slices.Backward(log) {
 		if !e.FromSystemd && fatalLine.MatchString(e.Message) {
-			return strings.TrimPrefix(PlainLine(e.Message), `"command failed" err=`)
+			return BareError(PlainLine(e.Message))
 		}
 	}
 	return ""
@@ -53,6 +53,9 @@ func PlainLine(line string) string {
 	line = klogHeader.ReplaceAllLiteralString(line, "")
 	return strings.TrimSpace(jsonHeader.ReplaceAllLiteralString(line, "{"))
 }
+
+// BareError drops the words with which kubelet opens most fatal errors from a [PlainLine].
+func BareError(line string) string { return strings.TrimPrefix(line, `"command failed" err=`) }
 
 // RoutineLine reports whether a line only tells of kubelet's progress, or of an old flag.
 func RoutineLine(line string) bool {

@@ -1,6 +1,18 @@
 package kubelet
 
-import "k8s.io/apimachinery/pkg/util/version"
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// ParseVersion returns the version that `kubelet --version` has printed, or "" for any other output.
+func ParseVersion(output string) string {
+	if v, ok := strings.CutPrefix(strings.TrimSpace(output), "Kubernetes "); ok {
+		return v
+	}
+	return ""
+}
 
 // ignoresResolvConf knows the kubelets that merge a drop-in by the names of their Go
 // fields, and so ignore the one field whose JSON name differs.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
@@ -135,8 +135,8 @@ func (w *healthWatch) hurry(now systemd.Instant) {
 // clientCertificate returns the path that a kubeconfig names, or "". With rotation kubelet
 // goes by its own store, and ignores an embedded certificate.
 func clientCertificate(kubeconfig string) string {
-	config, err := clientcmd.LoadFromFile(kubeconfig)
-	if err != nil || clientcmd.ResolveLocalPaths(config) != nil || config.Contexts[config.CurrentContext] == nil {
+	config, err := cluster.LoadKubeconfig(kubeconfig)
+	if err != nil || config.Contexts[config.CurrentContext] == nil {
 		return ""
 	}
 	if user := config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo]; user != nil {

@@ -192,6 +192,6 @@ func kubeletsLog(entries []systemd.Entry) Log {
 		fatal = fatal || kubelet.FatalError([]systemd.Entry{e}) != ""
 		return !e.FromSystemd && (past || kubelet.RoutineLine(e.Message))
 	}))
-	log.Quote, log.Fatal = strings.TrimPrefix(log.Quote, `"command failed" err=`), fatal
+	log.Quote, log.Fatal = kubelet.BareError(log.Quote), fatal
 	return log
 }

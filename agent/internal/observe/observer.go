@@ -31,8 +31,8 @@ type Observer struct {
 	sleep   sleepWatch
 	lease   backgroundRead[int64, time.Time]
 
-	followed []string
-	graphAt  counts // when the followed units were last chosen
+	followed   []string
+	graphLoads int // the count of systemd's loads when the followed units were last chosen
 
 	// service and layout are read once for each run of kubelet, which invocation names.
 	invocation     string
@@ -51,10 +51,10 @@ func New(sources Sources, cluster Cluster, log *zap.Logger, wake func()) *Observ
 	life, stop := context.WithCancel(context.Background())
 	o := &Observer{
 		sources: sources, cluster: cluster, stop: stop,
-		signals: signals{wake: wake, now: sources.Now, history: loadStops(state.File{FS: sources.FS, Path: StopsPath})},
-		outages: outages{log: log, current: map[source]error{}},
-		graphAt: counts{loads: -1},
-		exits:   map[string]bool{},
+		signals:    signals{wake: wake, now: sources.Now, history: loadStops(state.File{FS: sources.FS, Path: StopsPath})},
+		outages:    outages{log: log, current: map[source]error{}},
+		graphLoads: -1,
+		exits:      map[string]bool{},
 	}
 	o.journal = journal{life: life, sources: &o.sources, outages: &o.outages, wake: wake}
 	o.health = healthWatch{life: life, sources: &o.sources, wake: wake, since: sources.Now()}

@@ -3,7 +3,6 @@ package observe
 import (
 	"context"
 	"os/exec"
-	"strings"
 	"time"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
@@ -91,8 +90,5 @@ func askVersion(ctx context.Context, binary string) string {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	out, _ := exec.CommandContext(ctx, binary, "--version").Output()
-	if version, ok := strings.CutPrefix(strings.TrimSpace(string(out)), "Kubernetes "); ok {
-		return version
-	}
-	return ""
+	return kubelet.ParseVersion(string(out))
 }

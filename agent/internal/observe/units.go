@@ -48,11 +48,11 @@ func (o *Observer) read(ctx context.Context, seen counts) (Snapshot, error) {
 	k := s.Units[kubelet.Unit]
 	running := k.Up() && k.JobID == 0
 	o.signals.setRunning(running)
-	if !running || seen.loads != o.graphAt.loads {
+	if !running || seen.loads != o.graphLoads {
 		if err := o.readGraph(ctx, &s, began); err != nil {
 			return s, err
 		}
-		o.graphAt = seen
+		o.graphLoads = seen.loads
 	}
 	o.cache.put(s.Units, followed)
 	if err := o.readServices(ctx, &s, running); err != nil {
@@ -80,11 +80,7 @@ func (o *Observer) readGraph(ctx context.Context, s *Snapshot, began systemd.Ins
 		return err
 	}
 	k := s.Units[kubelet.Unit]
-	starters := slices.Concat(k.WantedBy, k.RequiredBy)
-	if k.FileState == "disabled" {
-		starters = append(starters, kubelet.StarterUnit)
-	}
-	if err := o.sources.Systemd.Walk(ctx, s.Units, func(systemd.Unit) []string { return nil }, starters...); err != nil {
+	if err := o.sources.Systemd.Walk(ctx, s.Units, func(systemd.Unit) []string { return nil }, kubelet.Starters(k)...); err != nil {
 		return err
 	}
 	if k.JobID != 0 {

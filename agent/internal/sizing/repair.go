@@ -20,6 +20,9 @@ const sourcePath = "/etc/node-sizing-enabled.env"
 // defaults are OpenShift's.
 var defaults = map[string]string{reservedCPU: "500m", reservedMemory: "1Gi", reservedStorage: "1Gi"}
 
+// Automatic reports whether the variables of the sizing unit's source file turn automatic sizing on.
+func Automatic(source map[string]string) bool { return source["NODE_SIZING_ENABLED"] == "true" }
+
 // Fault says what is wrong with the variables that kubelet's command line uses, or
 // returns "". own are those of the file, and effective those that kubelet gets. A
 // bad value that another file sets over this file's is not this file's fault.
@@ -64,7 +67,7 @@ func completed(damaged []byte, source map[string]string, size kubeletconfig.Size
 		damaged = nil
 	}
 	var automatic map[string]string
-	if source["NODE_SIZING_ENABLED"] == "true" {
+	if Automatic(source) {
 		cpu, memory := size.Reserved()
 		automatic = map[string]string{reservedCPU: cpu, reservedMemory: memory}
 	}
