@@ -105,24 +105,3 @@ const (
 	// belongs to the Machine Config Operator.
 	ConditionKubeletAgentDegraded = "KubeletAgentDegraded"
 )
-
-// State sums up a node for people. Programs read [NodeState] instead.
-type State string
-
-// The states of a node.
-const (
-	StateDone     State = "Done"
-	StateWorking  State = "Working"
-	StateDegraded State = "Degraded"
-)
-
-// Disruption says how far the agent may disturb pods to apply a revision.
-type Disruption string
-
-const (
-	// DisruptionAuto restarts kubelet, and drains first only when running pods
-	// would be affected.
-	DisruptionAuto Disruption = "auto"
-	// DisruptionDrain drains before every restart.
-	DisruptionDrain Disruption = "drain"
-)

@@ -5,6 +5,27 @@ import (
 	"strings"
 )
 
+// State sums up a node for people. Programs read [NodeState] instead.
+type State string
+
+// The states of a node.
+const (
+	StateDone     State = "Done"
+	StateWorking  State = "Working"
+	StateDegraded State = "Degraded"
+)
+
+// Disruption says how far the agent may disturb pods to apply a revision.
+type Disruption string
+
+const (
+	// DisruptionAuto restarts kubelet, and drains first only when running pods
+	// would be affected.
+	DisruptionAuto Disruption = "auto"
+	// DisruptionDrain drains before every restart.
+	DisruptionDrain Disruption = "drain"
+)
+
 // Attempt is one try at one revision. An attempt that failed on a node is not
 // made there again.
 type Attempt struct {

@@ -87,6 +87,13 @@ func (c *Client) Restart(ctx context.Context, unit string) (*Job, error) {
 	return c.enqueue(ctx, "RestartUnit", JobRestart, unit)
 }
 
+// TryRestart is [Client.Restart] for a unit that is running or about to. For one
+// that is stopped, or stopping, systemd queues a job that does nothing. So it
+// cannot undo somebody's stop, however recent.
+func (c *Client) TryRestart(ctx context.Context, unit string) (*Job, error) {
+	return c.enqueue(ctx, "TryRestartUnit", JobRestart, unit)
+}
+
 // enqueue never repeats its call, which systemd may have acted on.
 func (c *Client) enqueue(ctx context.Context, method string, kind JobType, unit string) (*Job, error) {
 	s, err := c.connect(ctx)

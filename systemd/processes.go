@@ -3,6 +3,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"syscall"
 )
 
 // Processes returns the IDs of the processes in and below a unit's cgroup.
@@ -20,4 +21,12 @@ func (c *Client) Processes(ctx context.Context, unit string) ([]uint32, error) {
 		pids[i] = process.PID
 	}
 	return pids, nil
+}
+
+// Kill sends a signal to a unit's main process.
+func (c *Client) Kill(ctx context.Context, unit string, signal syscall.Signal) error {
+	if err := c.call(ctx, managerPath, managerIface+".KillUnit", unit, "main", int32(signal)).Err; err != nil {
+		return fmt.Errorf("signalling %s: %w", unit, err)
+	}
+	return nil
 }

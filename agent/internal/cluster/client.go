@@ -259,3 +259,14 @@ func (c *Client) setNode(node *corev1.Node) {
 		c.refetch.Send()
 	}
 }
+
+var errUnreachable = errors.New("the API server is out of reach")
+
+func (c *Client) connection() (*conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn == nil {
+		return nil, errUnreachable
+	}
+	return c.conn, nil
+}

@@ -3,24 +3,12 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
-
-var errUnreachable = errors.New("the API server is out of reach")
-
-func (c *Client) connection() (*conn, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.conn == nil {
-		return nil, errUnreachable
-	}
-	return c.conn, nil
-}
 
 // PatchNode sends a strategic merge patch to the Node's status, which takes
 // annotations too, so that a report is one write.

@@ -78,12 +78,6 @@ func Check(ctx context.Context, units kubelet.Units, q Question) Answer {
 	return c.answer
 }
 
-// Obstacles is [Monitor.Obstacles] for a caller that asks once, and can wait.
-func Obstacles(ctx context.Context, units kubelet.Units, inForce, next Revision) []api.Finding {
-	m := Monitor{ask: func(ctx context.Context, q Question) Answer { return Check(ctx, units, q) }}
-	return m.tryRestart(ctx, inForce, next).obstacles()
-}
-
 func (c *check) run(ctx context.Context) (err error) {
 	if c.running, err = kubelet.ReadService(ctx, c.systemd); err != nil {
 		return fmt.Errorf("asking systemd for %s: %w", kubelet.Unit, err)

@@ -1,21 +1,14 @@
 package forecast
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/files"
 	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
@@ -185,83 +178,4 @@ func (m *Monitor) check(ctx context.Context, q Question) dated {
 		m.safe.Store(nil)
 	}
 	return answer
-}
-
-// obstacles are the findings that would leave kubelet down after a restart.
-func (a Answer) obstacles() []api.Finding {
-	return slices.DeleteFunc(slices.Clone(a.Findings), func(f api.Finding) bool { return f.When != api.OnRestart || f.Healed })
-}
-
-// Obstacles says why kubelet would survive a restart neither as it is nor on the next revision. A fault
-// of that revision alone is the gate's to find, which can then roll back. If nothing has changed since
-// the last check the answer is known at once; else the Monitor wakes its caller when it is.
-// A check that fails finds no obstacle.
-func (m *Monitor) Obstacles(ctx context.Context, next Revision) (found []api.Finding, known bool) {
-	answer, justCame := m.trial.Result()
-	if justCame {
-		m.trial, m.lastTrial = nil, answer
-	}
-	if safe := m.safe.Load(); safe != nil && time.Since(safe.at) < checkEvery && safe.Sources.holdForRestart() {
-		return nil, true
-	}
-	last := m.lastTrial
-	ofNext, age := last.revision == next.Name, time.Since(last.at)
-	found = last.obstacles()
-	// An answer that has just come counts whatever has changed, or a restless file would stall a rollout.
-	if ofNext && (justCame && age < calmFor || age < compareEvery && last.Sources.holdForRestart()) {
-		return found, true
-	}
-	if m.trial == nil {
-		inForce := m.node.Load().inForce
-		m.trial = wake.After(func() dated { return m.tryRestart(ctx, inForce, next) }, m.wake)
-	}
-	if ofNext && len(found) > 0 {
-		return found, true // until they are known to be gone
-	}
-	return nil, false
-}
-
-// tryRestart checks the next revision only if the one in force meets an obstacle.
-func (m *Monitor) tryRestart(ctx context.Context, inForce, next Revision) dated {
-	answer := m.check(ctx, Question{Revision: inForce, RestartOnly: true})
-	if len(answer.obstacles()) > 0 {
-		answer = dated{Answer: m.ask(ctx, Question{Revision: next, RestartOnly: true}), at: time.Now()}
-	}
-	answer.revision = next.Name
-	return answer
-}
-
-// ChildFlag makes the command check read a [Question] as JSON, and print an [Answer].
-const ChildFlag = "for-daemon"
-
-// askChild runs this very program, which an upgrade may have replaced on disk.
-func askChild(ctx context.Context, q Question) Answer {
-	ctx, cancel := context.WithTimeout(ctx, Timeout+calmFor)
-	defer cancel()
-	var (
-		answer Answer
-		out    []byte
-		stderr strings.Builder
-	)
-	question, err := json.Marshal(q)
-	if err == nil {
-		cmd := exec.CommandContext(ctx, "/proc/self/exe", "check", "--"+ChildFlag)
-		cmd.Args[0], cmd.Env = os.Args[0], slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOTIFY_SOCKET=") })
-		cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(question), &stderr, time.Second
-		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-		out, err = cmd.Output()
-	}
-	if err == nil {
-		err = json.Unmarshal(out, &answer)
-	}
-	if err != nil {
-		return Answer{Failure: strings.TrimSpace(fmt.Sprintf("running the check: %v %.200s", err, stderr.String()))}
-	}
-	return answer
-}
-
-// Yield makes this process and its children the first to go when memory is short: a child of the
-// daemon has inherited its protection.
-func Yield() {
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // without it the check still works
 }

@@ -193,3 +193,10 @@ func (s start) describe(ctx context.Context, given kubelet.Start) {
 		}
 	}
 }
+
+// runningLayout has the flags of the kubelet that runs. It has none if kubelet does not.
+func (s start) runningLayout() kubelet.Layout {
+	l := kubelet.Layout{Args: strings.Split(s.files.Text(fmt.Sprintf("/proc/%d/cmdline", s.running.MainPID)), "\x00")}
+	l.Kubeconfig = s.service.Abs(l.Flag("kubeconfig"))
+	return l
+}

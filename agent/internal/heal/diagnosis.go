@@ -55,40 +55,6 @@ type Link struct {
 	State    string `json:"state"` // as systemctl shows it: "failed", "inactive (dead)"
 }
 
-// Action is what would bring kubelet back. The zero Action is to do nothing.
-type Action struct {
-	// The steps, in order. Job is a start or a restart of Unit.
-	RepairSizing bool
-	MoveAside    string
-	Reset        []string
-	Job          systemd.JobType
-	Unit         string
-
-	// RetryNow means that what stood in the way is gone, so a backoff need not run out.
-	RetryNow bool
-	// OnChange means that systemd tries again by itself, so the action is only
-	// worth taking, sooner, when a file or the network has changed.
-	OnChange bool
-	// FullBackoff means that a change is the reason for each try, so none ends a backoff.
-	FullBackoff bool
-}
-
-// String continues "the agent will".
-func (a Action) String() string {
-	job := fmt.Sprintf("%s %s", a.Job, a.Unit)
-	switch {
-	case a.Job == "":
-		return ""
-	case a.RepairSizing:
-		return "repair the file and " + job
-	case a.MoveAside != "":
-		return "move the checkpoint aside and " + job
-	case a.OnChange:
-		return job + " as soon as one of its files or the network changes"
-	}
-	return job
-}
-
 // Culprit is the unit at fault, or "".
 func (d Diagnosis) Culprit() string {
 	if len(d.Chain) == 0 {

@@ -47,17 +47,6 @@ func (s node) exited() Diagnosis {
 	return d.do(s.runAgain())
 }
 
-// runAgain is the remedy for a run of kubelet's unit that is over.
-func (s node) runAgain() Action {
-	if !s.Units[kubelet.Unit].AwaitsRestart() {
-		return s.start()
-	}
-	// Systemd's own RestartSec is kept, unless it is slower than the agent's slowest.
-	action := restart(kubelet.Unit)
-	action.OnChange = s.Services[kubelet.Unit].RestartDelay <= longestBackoff
-	return action
-}
-
 func (s node) sizingBroken() Diagnosis {
 	d := s.own(api.CodeEnvironmentInvalid, "reads %s, which %s", sizing.Path, s.Exit.SizingFault).
 		advise("find out what damaged the file; a full disk leaves it empty")

@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"os/exec"
-	"strconv"
 	"sync/atomic"
 	"time"
-
-	"github.com/kubelet-agent/kubelet-agent/internal/wake"
 )
 
 const (
@@ -22,9 +17,6 @@ const (
 	lastRetry  = time.Hour
 
 	probeTimeout = 4 * time.Second // within the DaemonSet's
-	// journalBacklog is enough to show what the agent did while no pod could run.
-	journalBacklog = 24 * time.Hour
-	journalRetry   = 10 * time.Second
 )
 
 // Pod is the life of the DaemonSet's container. It never exits on a failure,
@@ -79,25 +71,6 @@ func (p Pod) Run(ctx context.Context, listener net.Listener) error {
 			return nil
 		case err := <-served:
 			return fmt.Errorf("answering the readiness probe: %w", err)
-		}
-	}
-}
-
-// MirrorJournal copies the unit's recent journal to out, and follows it until ctx ends.
-func (h Host) MirrorJournal(ctx context.Context, out io.Writer) {
-	for since := time.Now().Add(-journalBacklog); ; {
-		// Asked for the last lines of a unit that has none yet, journalctl skips its first ones.
-		cmd := exec.CommandContext(ctx, "journalctl", "--unit", Unit, "--follow", "--no-tail",
-			"--since", "@"+strconv.FormatInt(since.Unix(), 10), "--quiet", "--output", "short-iso", "--no-hostname")
-		cmd.Stdout, cmd.Stderr = out, out
-		err := cmd.Run()
-		if ctx.Err() != nil {
-			return
-		}
-		since = time.Now()
-		h.Logf("journalctl ended (%v); following the journal again in %s", err, journalRetry)
-		if !wake.Sleep(ctx, journalRetry) {
-			return
 		}
 	}
 }

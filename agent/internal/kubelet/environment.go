@@ -3,6 +3,7 @@ package kubelet
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -59,4 +60,36 @@ func readEnvironment(fsys host.FS, path string) (vars map[string]string, fault s
 		return nil, fmt.Sprintf("cannot be read (%v)", err)
 	}
 	return vars, ""
+}
+
+func environment(r *host.Reader, unit Service) (env map[string]string, missing bool) {
+	env = map[string]string{}
+	for _, assignment := range unit.Environment {
+		name, value, _ := strings.Cut(assignment, "=")
+		env[name] = value
+	}
+	for _, file := range unit.EnvironmentFiles {
+		paths := r.Glob(file.Path)
+		missing = missing || len(paths) == 0 && !file.Optional
+		for _, path := range paths {
+			vars, _ := files.ParseEnv(r.Bytes(path))
+			maps.Copy(env, vars)
+		}
+	}
+	if name := extractedVariable(unit); name != "" {
+		env[name], _ = lastExecStart(string(r.Bytes(unit.FragmentPath)))
+	}
+	return env, missing
+}
+
+// extractedVariable knows Red Hat's telco profile, where `extractExecStart UNIT FILE VARIABLE` copies
+// the unit file's own ExecStart to a variable just before each start. Until then FILE is missing or
+// out of date, so the unit file is what tells of the next start.
+func extractedVariable(unit Service) string {
+	for _, c := range unit.ExecStartPre {
+		if filepath.Base(c.Path) == "extractExecStart" && len(c.Args) == 4 && c.Args[1] == unit.Name {
+			return c.Args[3]
+		}
+	}
+	return ""
 }

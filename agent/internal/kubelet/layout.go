@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
-	"github.com/kubelet-agent/kubelet-agent/files"
 )
 
 // Kubelet's own defaults.
@@ -82,63 +81,11 @@ func (l Layout) Complete() bool { return l.Binary != "" && !l.MissingEnvironment
 const NoKubeconfig = "the command line of " + Unit + " has no --kubeconfig, so the agent has no cluster: it heals kubelet, " +
 	"but reports nothing and gets no revision; if a script adds that flag, move kubelet's flags into the unit"
 
-func environment(r *host.Reader, unit Service) (env map[string]string, missing bool) {
-	env = map[string]string{}
-	for _, assignment := range unit.Environment {
-		name, value, _ := strings.Cut(assignment, "=")
-		env[name] = value
-	}
-	for _, file := range unit.EnvironmentFiles {
-		paths := r.Glob(file.Path)
-		missing = missing || len(paths) == 0 && !file.Optional
-		for _, path := range paths {
-			vars, _ := files.ParseEnv(r.Bytes(path))
-			maps.Copy(env, vars)
-		}
-	}
-	if name := extractedVariable(unit); name != "" {
-		env[name], _ = lastExecStart(string(r.Bytes(unit.FragmentPath)))
-	}
-	return env, missing
-}
-
-// extractedVariable knows Red Hat's telco profile, where `extractExecStart UNIT FILE VARIABLE` copies
-// the unit file's own ExecStart to a variable just before each start. Until then FILE is missing or
-// out of date, so the unit file is what tells of the next start.
-func extractedVariable(unit Service) string {
-	for _, c := range unit.ExecStartPre {
-		if filepath.Base(c.Path) == "extractExecStart" && len(c.Args) == 4 && c.Args[1] == unit.Name {
-			return c.Args[3]
-		}
-	}
-	return ""
-}
-
 func dropIns(r *host.Reader, dir string) []string {
 	if dir == "" {
 		return nil
 	}
 	return slices.DeleteFunc(r.Walk(dir), func(path string) bool { return filepath.Ext(path) != ".conf" })
-}
-
-// RuntimeSocket is the path of the container runtime's socket.
-func (l Layout) RuntimeSocket() string { return strings.TrimPrefix(l.RuntimeEndpoint, "unix://") }
-
-// runtimeUnits are the units that runtimes ship, by their socket.
-var runtimeUnits = map[string]string{
-	"/run/containerd/containerd.sock": "containerd.service",
-	"/run/crio/crio.sock":             "crio.service",
-	"/run/cri-dockerd.sock":           "cri-docker.service",
-}
-
-// RuntimeUnit is the unit that usually serves the runtime's socket, or "" if that is not a well-known one.
-func (l Layout) RuntimeUnit() string {
-	return runtimeUnits[strings.TrimPrefix(l.RuntimeSocket(), "/var")]
-}
-
-// PodDirs are where kubelet and the usual runtimes write for a pod. Not all of them exist.
-func (l Layout) PodDirs() []string {
-	return []string{l.RootDir, "/var/lib/containers", "/var/lib/containerd", "/var/log"}
 }
 
 func (l Layout) nodeName() string {

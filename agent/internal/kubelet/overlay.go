@@ -3,7 +3,6 @@ package kubelet
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -87,38 +86,4 @@ func (o *Overlay) addResolvConfFlag() error {
 	}
 	o.Flags = append(o.Flags, kubeletconfig.Flag{Name: flag, Fields: []string{field}, Arg: "--" + flag + "=" + path})
 	return nil
-}
-
-// Cache holds the latest overlays. An idle agent asks for the same one at each
-// step, and a change for the same two. Parsing would be most of what either costs.
-type Cache struct {
-	// Size is how many it holds.
-	Size    int
-	entries []cacheEntry
-}
-
-type cacheKey struct {
-	revision api.Revision
-	config   kubeletconfig.Base
-	size     kubeletconfig.Size
-}
-
-type cacheEntry struct {
-	key     cacheKey
-	overlay Overlay
-}
-
-func (c *Cache) get(key cacheKey) (Overlay, bool) {
-	for i, e := range slices.Backward(c.entries) {
-		if string(e.key.revision.KubeletConfig) == string(key.revision.KubeletConfig) && reflect.DeepEqual(e.key, key) {
-			c.entries = append(slices.Delete(c.entries, i, i+1), e)
-			return e.overlay, true
-		}
-	}
-	return Overlay{}, false
-}
-
-func (c *Cache) put(key cacheKey, o Overlay) {
-	c.entries = append(c.entries, cacheEntry{key, o})
-	c.entries = slices.Delete(c.entries, 0, max(0, len(c.entries)-c.Size))
 }
