@@ -29,7 +29,7 @@ type diagnosis struct {
 	Chain    []heal.Link `json:"chain,omitempty"` // from kubelet to the unit at fault
 	Log      []string    `json:"log,omitempty"`   // of that unit
 	Disk     host.Usage  `json:"disk,omitzero"`   // if it is full
-	Agent    string      `json:"agent"`           // one of the modes
+	Agent    string      `json:"agent"`           // the name of a daemon.Mode
 	Action   string      `json:"action,omitempty"`
 	NextStep string      `json:"nextStep,omitempty"`
 }
@@ -63,7 +63,8 @@ func diagnoseCommand() *cobra.Command {
 			return cli.PrintJSON(cmd.OutOrStdout(), found.Redacted())
 		}
 		d := conclude(found, daemon.AskStatus(ctx, mode))
-		if d.Agent = mode.Name; d.Code == api.CodeDiskFull || slices.Contains(found.Cluster.Observed.Pressure, string(corev1.NodeDiskPressure)) {
+		d.Agent = mode.Name
+		if d.Code == api.CodeDiskFull || slices.Contains(found.Cluster.Observed.Pressure, string(corev1.NodeDiskPressure)) {
 			d.Disk = host.Fullest(ctx, found.Layout.PodDirs()...)
 		}
 		return show(cmd, output, d, printDiagnosis, d.Well)

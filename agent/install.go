@@ -35,7 +35,7 @@ old one is put back. Kubelet is not restarted, and the node's state is kept.`,
 		if _, err := install.EncodeArgs(args); err != nil {
 			return cli.Usagef("%w", err)
 		}
-		self, err := os.Open("/proc/self/exe") // out of reach once we are on the host
+		self, err := os.Open("/proc/self/exe") // out of reach after the change of root
 		if err != nil {
 			return fmt.Errorf("opening this program: %w", err)
 		}
@@ -66,6 +66,7 @@ old one is put back. Kubelet is not restarted, and the node's state is kept.`,
 	return cmd
 }
 
+// newHost returns the machine to install on, which tells the admin of each step.
 func newHost(cmd *cobra.Command, client *systemd.Client) install.Host {
 	return install.Host{Systemd: client, Logf: log.New(cmd.OutOrStdout(), "", 0).Printf}
 }

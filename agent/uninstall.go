@@ -36,6 +36,7 @@ For a cluster use "kubectl kubelet uninstall", which goes at each pool's pace.`,
 	return cmd
 }
 
+// newNode returns what changes kubelet's files for a command that runs without the daemon.
 func newNode(cmd *cobra.Command, client *systemd.Client) effects.Node {
 	return effects.Node{FS: host.OS{}, Systemd: client, Log: report.NewLogger(cmd.OutOrStdout(), false, zap.InfoLevel)}
 }

@@ -139,7 +139,7 @@ func (c *Client) Jobs(ctx context.Context) ([]QueuedJob, error) {
 	return jobs, nil
 }
 
-// jobTracker returns results to a session's jobs.
+// jobTracker delivers results to a session's jobs.
 type jobTracker struct {
 	mu        sync.Mutex
 	open      map[uint32]*Job

@@ -1,6 +1,8 @@
 // Package collect gathers a node's part of a bundle for a vendor. It only reads.
 //
 // The node alone knows its secrets, so they are struck out here, before anything leaves it.
+//
+// Of this module it imports files, systemd, bundle, and the agent's host, install and kubelet.
 package collect
 
 import (

@@ -19,6 +19,6 @@
 //	child.go                        the process in which the daemon's checks run
 //	obstacles.go                    whether a change may restart kubelet
 //
-// Of this module it imports api, files, systemd, kubeletconfig, wake, and the agent's cluster,
-// healthz, host, kubelet, selinux and sizing.
+// Of this module it imports api, files, systemd, bundle, kubeletconfig, wake, and the agent's
+// cluster, healthz, host, kubelet, selinux and sizing.
 package forecast

@@ -18,7 +18,7 @@ const (
 	// in a series of changes.
 	calmFor = 10 * time.Second
 	// A check waits shortestPause for an edit to be complete, and up to longestPause if the last
-	// ones brought no news.
+	// ones found nothing new.
 	shortestPause = time.Second
 	longestPause  = time.Minute
 	// compareEvery finds what inotify does not tell of, such as a sysctl.
@@ -65,7 +65,7 @@ type dated struct {
 	standing time.Duration
 }
 
-// NewMonitor returns a Monitor that calls woken, from other goroutines, when it has news.
+// NewMonitor returns a Monitor that calls woken, from other goroutines, when its answer has changed.
 func NewMonitor(log *zap.Logger, woken func()) *Monitor {
 	m := &Monitor{log: log, ask: askChild, wake: woken, changed: wake.NewSignal()}
 	m.node.Store(&nodeState{})

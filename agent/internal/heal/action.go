@@ -59,8 +59,8 @@ func restart(unit string) Action {
 	return Action{Job: systemd.JobRestart, Unit: unit, Reset: []string{unit}}
 }
 
-// revive starts a unit that a start of kubelet would not.
-func revive(unit string) Action {
+// startSeparately starts a unit that a start of kubelet would not.
+func startSeparately(unit string) Action {
 	return Action{Job: systemd.JobStart, Unit: unit, Reset: []string{unit}}
 }
 

@@ -59,7 +59,7 @@ func (s node) failing() (Diagnosis, bool) {
 		requisite := slices.Contains(parent.Requisite, name) && !slices.Contains(parent.Requires, name)
 		switch {
 		case requisite && u.ActiveState == systemd.Failed:
-			return s.dependencyFailed(chain).do(revive(name)), true
+			return s.dependencyFailed(chain).do(startSeparately(name)), true
 		case requisite && u.ActiveState == systemd.Inactive && u.JobID == 0:
 			return s.finding(api.CodeDependencyFailed, chain, "is not running, and Requisite= does not start it").
 				advise("run `systemctl start %s`; kubelet then follows", name), true

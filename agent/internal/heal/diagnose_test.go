@@ -163,7 +163,7 @@ func unit(name string, change func(*systemd.Unit)) func(*observe.Snapshot) {
 	}
 }
 
-// renamed returns a unit another name, and so another kind.
+// renamed gives a unit another name, and so another kind.
 func renamed(t *testing.T, from, to string) func(*observe.Snapshot) {
 	return func(s *observe.Snapshot) {
 		data, err := json.Marshal(s)

@@ -73,7 +73,7 @@ func (p Policy) leavesAlone(unit string) bool {
 	})
 }
 
-// keepStartLimits spares the services that are to be left alone a reset, which wipes out
+// keepStartLimits does not reset the services that are to be left alone. A reset wipes out
 // systemd's count of their starts. Each try at kubelet runs a oneshot again, and that
 // count is an admin's only way to bound it.
 func (p Policy) keepStartLimits(d Diagnosis) Diagnosis {

@@ -21,7 +21,7 @@ func (s node) running(p Policy) Diagnosis {
 	for _, name := range k.Requires {
 		// A stop would have stopped kubelet too, so this one died, and systemd has given up on it.
 		if service, held := s.Services[name]; held && service.Type != "oneshot" && s.Units[name].ActiveState == systemd.Failed && s.Units[name].JobID == 0 {
-			return s.dependencyFailed([]string{kubelet.Unit, name}).do(revive(name)).despiteRunning().handsOff()
+			return s.dependencyFailed([]string{kubelet.Unit, name}).do(startSeparately(name)).despiteRunning().handsOff()
 		}
 	}
 	runtime := s.runtimeLost()

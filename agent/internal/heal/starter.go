@@ -39,5 +39,5 @@ func (s node) awaitsStarter() (Diagnosis, bool) {
 	if d, found := s.stoppedOnPurpose(); found { // the starter would start the runtime too
 		return d, true
 	}
-	return s.dependencyFailed(chain).do(revive(starter)), true
+	return s.dependencyFailed(chain).do(startSeparately(starter)), true
 }

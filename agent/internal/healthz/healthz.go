@@ -27,7 +27,7 @@ var transport = &http.Transport{
 // complaint is an answer other than "ok".
 type complaint struct{ error }
 
-// Ask returns nil if kubelet says that it is well.
+// Ask returns nil if kubelet says that it is healthy.
 func Ask(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*Timeout) // the last third is for the body
 	defer cancel()
@@ -48,7 +48,7 @@ func Ask(ctx context.Context, url string) error {
 	return nil
 }
 
-// Answered reports whether the result of [Ask] came from kubelet, well or not.
+// Answered reports whether the result of [Ask] came from kubelet, healthy or not.
 func Answered(err error) bool { return err == nil || errors.As(err, new(complaint)) }
 
 // Silent reports whether kubelet took the question and gave no answer. The kernel

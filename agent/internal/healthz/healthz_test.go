@@ -10,14 +10,14 @@ import (
 
 func TestAComplaintIsAnAnswerAndARefusalIsNotSilence(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/unwell" {
+		if r.URL.Path == "/unhealthy" {
 			http.Error(w, "[-]syncloop failed", http.StatusInternalServerError)
 		}
 	}))
 	if err := Ask(t.Context(), server.URL); err != nil {
 		t.Error(err)
 	}
-	if err := Ask(t.Context(), server.URL+"/unwell"); err == nil || !strings.Contains(err.Error(), "syncloop") || !Answered(err) || Silent(err) {
+	if err := Ask(t.Context(), server.URL+"/unhealthy"); err == nil || !strings.Contains(err.Error(), "syncloop") || !Answered(err) || Silent(err) {
 		t.Errorf("a complaint gives %v", err)
 	}
 	server.Close()

@@ -96,7 +96,7 @@ func (h Host) Install(ctx context.Context, release Release) error {
 	if _, err := h.Systemd.Unit(ctx, Unit); err != nil {
 		return err
 	}
-	program, err := h.placeProgram()
+	program, err := h.chooseProgramPath()
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 // programPaths are in the order of preference.
 var programPaths = []string{state.Program, state.FallbackProgram}
 
-// placeProgram returns the path for the program. One that is installed stays where it is,
+// chooseProgramPath returns the path for the program. One that is installed stays where it is,
 // so that a host never has two.
-func (h Host) placeProgram() (string, error) {
+func (h Host) chooseProgramPath() (string, error) {
 	for _, suits := range []func(string) bool{func(path string) bool { return exists(h.path(path)) }, h.canHoldProgram} {
 		if i := slices.IndexFunc(programPaths, suits); i >= 0 {
 			return programPaths[i], nil

@@ -17,7 +17,7 @@ type Trace struct {
 	Cause string
 	// Shared says that the base config has kubelet write to the same path.
 	Shared bool
-	// Unlimited is what lifts the limit in a [CgroupFile].
+	// Unlimited is the value that removes the limit in a [CgroupFile].
 	Unlimited string
 }
 

@@ -14,7 +14,7 @@ import (
 type Job struct {
 	ID   uint32 `json:"id,omitempty"` // zero if unknown
 	Unit string `json:"unit"`
-	// Type is empty while only a signal has told of the job. The journal returns the
+	// Type is empty while only a signal has told of the job. The journal has the
 	// type of all jobs but those that had nothing to do.
 	Type   systemd.JobType   `json:"type,omitempty"`
 	Result systemd.JobResult `json:"result"`

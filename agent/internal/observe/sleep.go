@@ -70,7 +70,7 @@ func (w *sleepWatch) see(now systemd.Instant, r rest, facts []string) (gained []
 		w.rest, w.since = r, now
 		w.known = slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.known, w.latest, facts))))
 	case now.Sub(w.since) >= afterEffects:
-		// What is missing by now was not just reset, so its return will be news.
+		// What is missing by now was not just reset, so its return will count as a change.
 		w.known = slices.DeleteFunc(w.known, func(fact string) bool { return !slices.Contains(facts, fact) })
 	}
 	w.latest = facts

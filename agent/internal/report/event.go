@@ -2,7 +2,7 @@
 // the Node's annotations and condition, and in Events. Reporting never holds up
 // the agent. What cannot be sent waits, bounded, until the API server is back.
 //
-// Of this module it imports api, names, wake, cluster and state.
+// Of this module it imports api, names, nodeview, wake, cluster and state.
 package report
 
 import (

@@ -99,7 +99,7 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-// record returns each event its own moment, as a real clock does.
+// record gives each event its own moment, as a real clock does.
 func record(r *Reporter, event Event) {
 	r.Record(event)
 	pass(time.Millisecond)
