@@ -87,6 +87,13 @@ func (c *Client) Restart(ctx context.Context, unit string) (*Job, error) {
 	return c.enqueue(ctx, "RestartUnit", JobRestart, unit)
 }
 
+// TryRestart is [Client.Restart] for a unit that is running or about to. For one
+// that is stopped, or stopping, systemd queues a job that does nothing. So it
+// cannot undo somebody's stop, however recent.
+func (c *Client) TryRestart(ctx context.Context, unit string) (*Job, error) {
+	return c.enqueue(ctx, "TryRestartUnit", JobRestart, unit)
+}
+
 // enqueue never repeats its call, which systemd may have acted on.
 func (c *Client) enqueue(ctx context.Context, method string, kind JobType, unit string) (*Job, error) {
 	s, err := c.connect(ctx)
@@ -132,7 +139,7 @@ func (c *Client) Jobs(ctx context.Context) ([]QueuedJob, error) {
 	return jobs, nil
 }
 
-// jobTracker returns results to a session's jobs.
+// jobTracker delivers results to a session's jobs.
 type jobTracker struct {
 	mu        sync.Mutex
 	open      map[uint32]*Job

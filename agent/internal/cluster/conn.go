@@ -1,19 +1,12 @@
 package cluster
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
@@ -42,18 +35,11 @@ type conn struct {
 // even when it fails, since a change to those is the time to dial again.
 func dial(target Target) (c *conn, sources []string, err error) {
 	sources = []string{target.Kubeconfig}
-	kubeconfig, err := clientcmd.LoadFromFile(target.Kubeconfig)
-	if err == nil {
-		err = clientcmd.ResolveLocalPaths(kubeconfig)
-	}
+	kubeconfig, err := LoadKubeconfig(target.Kubeconfig)
 	if err != nil {
 		return nil, sources, err
 	}
-	for _, path := range clientcmd.GetConfigFileReferences(kubeconfig) {
-		if strings.HasPrefix(*path, "/") {
-			sources = append(sources, *path)
-		}
-	}
+	sources = append(sources, ReferencedFiles(kubeconfig)...)
 	config, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
 	if err == nil {
 		c, err = newConn(config, target)
@@ -99,75 +85,11 @@ func newConn(config *rest.Config, target Target) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if name, ok := certifiedName(config.CertData); ok {
-		c.nodeName = name
+	if chain, err := cert.ParseCertsPEM(config.CertData); err == nil {
+		if name, isNode := CertifiedName(chain[0]); isNode {
+			c.nodeName = name
+		}
 	}
 	c.client, c.transport, c.server = &http.Client{Transport: authenticated}, transport, server
 	return c, nil
-}
-
-// certifiedName returns the node that a client certificate was issued to.
-func certifiedName(data []byte) (string, bool) {
-	chain, err := cert.ParseCertsPEM(data)
-	if err != nil {
-		return "", false
-	}
-	return strings.CutPrefix(chain[0].Subject.CommonName, "system:node:")
-}
-
-// request is one call to the API server.
-type request struct {
-	group  string // the core group if empty
-	method string // GET if empty
-	path   []string
-	query  url.Values
-	body   []byte
-}
-
-// open sends a request, and returns the body of a successful reply.
-func (c *conn) open(ctx context.Context, r request) (io.ReadCloser, error) {
-	address := c.server.JoinPath("api")
-	if r.group != "" {
-		address = c.server.JoinPath("apis", r.group)
-	}
-	address = address.JoinPath("v1").JoinPath(r.path...)
-	address.RawQuery = r.query.Encode()
-	req, err := http.NewRequestWithContext(ctx, r.method, address.String(), bytes.NewReader(r.body))
-	if err != nil {
-		return nil, err
-	}
-	req.Header.Set("Accept", "application/json")
-	switch r.method {
-	case http.MethodPatch:
-		req.Header.Set("Content-Type", "application/strategic-merge-patch+json")
-	case http.MethodPost:
-		req.Header.Set("Content-Type", "application/json")
-	}
-	reply, err := c.client.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	if reply.StatusCode < http.StatusMultipleChoices {
-		return reply.Body, nil
-	}
-	defer reply.Body.Close()
-	status := metav1.Status{Code: int32(reply.StatusCode), Message: "the API server answered " + reply.Status}
-	_ = json.NewDecoder(reply.Body).Decode(&status) // a proxy in between sends no Status
-	return nil, &apierrors.StatusError{ErrStatus: status}
-}
-
-// call sends a request, and decodes the reply.
-func call[T any](ctx context.Context, c *conn, r request) (*T, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	body, err := c.open(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	result := new(T)
-	if err := json.NewDecoder(body).Decode(result); err != nil {
-		return nil, fmt.Errorf("reading the API server's reply: %w", err)
-	}
-	return result, nil
 }

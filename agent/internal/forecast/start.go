@@ -103,7 +103,10 @@ func (s start) checkSizing() bool {
 func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 	line := append([]string{s.base.Binary}, given.Args...)
 	if slices.ContainsFunc(s.rehearsed, func(other []string) bool { return slices.Equal(line, other) }) {
-		return nil
+		if len(s.answer.Findings) > 0 {
+			return nil
+		}
+		return s.notCheckedAgainstMachine() // the command line is the same, but the boot may have removed a drop-in
 	}
 	s.rehearsed = append(s.rehearsed, line)
 	r, err := s.rehearse(ctx, given)
@@ -117,10 +120,7 @@ func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 		s.unchecked("the end of kubelet's start, which stopped in the sandbox at: %s", r.obstacle)
 	}
 	if r.fatal == "" {
-		if s.unreadable != nil {
-			return fmt.Errorf("kubelet's config was not checked against the machine: %w", s.unreadable)
-		}
-		return nil
+		return s.notCheckedAgainstMachine()
 	}
 
 	f := api.Finding{Code: api.CodeConfigRejected, Subject: s.suspect(r.fatal), Message: "kubelet will exit: " + r.fatal}
@@ -147,6 +147,14 @@ func (s start) checkRehearsal(ctx context.Context, given kubelet.Start) error {
 	return nil
 }
 
+// notCheckedAgainstMachine keeps a config that cannot be read from passing for one without faults.
+func (s start) notCheckedAgainstMachine() error {
+	if s.unreadable == nil {
+		return nil
+	}
+	return fmt.Errorf("kubelet's config was not checked against the machine: %w", s.unreadable)
+}
+
 // sources are the files from which kubelet's flags and config come.
 func (s start) sources() []string {
 	paths := append(s.base.Sources(), s.lookUp(s.base.Binary))
@@ -169,9 +177,7 @@ func (s start) describe(ctx context.Context, given kubelet.Start) {
 	uses := &s.answer.Uses
 	if uses.Version == "" {
 		out, _ := runAlone(ctx, s.lookUp(s.base.Binary), "--version") // a program that does not run is a finding already
-		if version, ok := strings.CutPrefix(strings.TrimSpace(out.stdout), "Kubernetes "); ok {
-			uses.Version = version
-		}
+		uses.Version = kubelet.ParseVersion(out.stdout)
 	}
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
 	uses.Flags = union(uses.Flags, kubelet.FlagNames(given.Args))
@@ -186,4 +192,11 @@ func (s start) describe(ctx context.Context, given kubelet.Start) {
 			s.note("%s has changed since kubelet started, so the next start may differ from this one", path)
 		}
 	}
+}
+
+// runningLayout has the flags of the kubelet that runs. It has none if kubelet does not.
+func (s start) runningLayout() kubelet.Layout {
+	l := kubelet.Layout{Args: strings.Split(s.files.Text(fmt.Sprintf("/proc/%d/cmdline", s.running.MainPID)), "\x00")}
+	l.Kubeconfig = s.service.Abs(l.Flag("kubeconfig"))
+	return l
 }

@@ -6,14 +6,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/host"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/state"
 	"github.com/kubelet-agent/kubelet-agent/systemd"
 )
-
-// SteadyTime is how long kubelet must have been up for its earlier exits to be forgotten.
-const SteadyTime = 10 * time.Second
 
 // Observer makes snapshots. Its methods are for one goroutine.
 type Observer struct {
@@ -31,8 +27,8 @@ type Observer struct {
 	sleep   sleepWatch
 	lease   backgroundRead[int64, time.Time]
 
-	followed []string
-	graphAt  counts // when the followed units were last chosen
+	followed   []string
+	graphLoads int // the count of systemd's loads when the followed units were last chosen
 
 	// service and layout are read once for each run of kubelet, which invocation names.
 	invocation     string
@@ -51,10 +47,10 @@ func New(sources Sources, cluster Cluster, log *zap.Logger, wake func()) *Observ
 	life, stop := context.WithCancel(context.Background())
 	o := &Observer{
 		sources: sources, cluster: cluster, stop: stop,
-		signals: signals{wake: wake, now: sources.Now, history: loadStops(state.File{FS: sources.FS, Path: StopsPath})},
-		outages: outages{log: log, current: map[source]error{}},
-		graphAt: counts{loads: -1},
-		exits:   map[string]bool{},
+		signals:    signals{wake: wake, now: sources.Now, history: loadStops(state.File{FS: sources.FS, Path: StopsPath})},
+		outages:    outages{log: log, current: map[source]error{}},
+		graphLoads: -1,
+		exits:      map[string]bool{},
 	}
 	o.journal = journal{life: life, sources: &o.sources, outages: &o.outages, wake: wake}
 	o.health = healthWatch{life: life, sources: &o.sources, wake: wake, since: sources.Now()}
@@ -132,32 +128,3 @@ func (o *Observer) NoteJob(id uint32, unit string, kind systemd.JobType) {
 
 // Outages says which sources the agent has to do without. Any goroutine may ask.
 func (o *Observer) Outages() []string { return o.outages.list() }
-
-// ForgetExits is for exits that the gate has judged. They make no crash loop with a later one.
-func (o *Observer) ForgetExits() {
-	clear(o.exits)
-	o.runs = runs{}
-}
-
-func (o *Observer) forgetOldExits(k systemd.Unit, now systemd.Instant) {
-	if !k.Up() {
-		now = k.ActiveExit
-	}
-	if k.ActiveEnter != o.steadySince && now.Sub(k.ActiveEnter) >= SteadyTime {
-		o.steadySince = k.ActiveEnter
-		clear(o.exits)
-	}
-}
-
-func (o *Observer) exitFacts(s Snapshot) ExitFacts {
-	const enough = 2 // to call it a loop
-	if exited := o.service.Result != "success" || !s.Jobs.Latest(kubelet.Unit).Stopped(); exited && len(o.exits) < enough {
-		o.exits[s.Units[kubelet.Unit].InvocationID] = true
-	}
-	facts := ExitFacts{Count: len(o.exits), Checkpoints: o.layout.FindCheckpoints(&host.Reader{FS: o.sources.FS})}
-	facts.SizingFault, facts.EnvironmentFault = o.layout.EnvironmentFaults(o.sources.FS, o.service)
-	if certificateExpiry(o.layout.Kubeconfig).IsZero() {
-		facts.MissingCertificate = clientCertificate(o.layout.Kubeconfig)
-	}
-	return facts
-}

@@ -7,14 +7,11 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/cluster"
-	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/api"
 )
 
@@ -41,10 +38,7 @@ func (s start) readCredentials() credentials {
 	if why := s.absence(path); why != "" {
 		return fail(api.CodeFileMissing, path, "its kubeconfig, "+path+", "+why)
 	}
-	config, err := clientcmd.LoadFromFile(path)
-	if err == nil {
-		err = clientcmd.ResolveLocalPaths(config)
-	}
+	config, err := cluster.LoadKubeconfig(path)
 	if err == nil {
 		err = clientcmdapi.MinifyConfig(config)
 	}
@@ -52,15 +46,12 @@ func (s start) readCredentials() credentials {
 		return fail(api.CodeConfigRejected, path, fmt.Sprintf("%s: %v", path, err))
 	}
 	user := cmp.Or(config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo], &clientcmdapi.AuthInfo{})
-	for _, file := range clientcmd.GetConfigFileReferences(config) {
-		if !strings.HasPrefix(*file, "/") {
-			continue
-		}
-		c.files = appendNew(c.files, *file)
-		if why := s.absence(*file); why != "" && (*file == user.ClientCertificate || *file == user.ClientKey) {
-			return fail(api.CodeCertificateMissing, *file, "its client certificate, "+*file+", "+why)
+	for _, file := range cluster.ReferencedFiles(config) {
+		c.files = appendNew(c.files, file)
+		if why := s.absence(file); why != "" && (file == user.ClientCertificate || file == user.ClientKey) {
+			return fail(api.CodeCertificateMissing, file, "its client certificate, "+file+", "+why)
 		} else if why != "" {
-			return fail(api.CodeFileMissing, *file, path+" names "+*file+", which "+why)
+			return fail(api.CodeFileMissing, file, path+" names "+file+", which "+why)
 		}
 	}
 	read := func(inline []byte, path string) []byte {
@@ -129,55 +120,6 @@ func certificateFault(c *x509.Certificate, rotates bool, now time.Time) (api.Cod
 		return api.CodeCertificateExpiring, "expires at " + end + ", and kubelet should have renewed it by now"
 	}
 	return "", ""
-}
-
-// runningLayout has the flags of the kubelet that runs. It has none if kubelet does not.
-func (s start) runningLayout() kubelet.Layout {
-	l := kubelet.Layout{Args: strings.Split(s.files.Text(fmt.Sprintf("/proc/%d/cmdline", s.running.MainPID)), "\x00")}
-	l.Kubeconfig = s.service.Abs(l.Flag("kubeconfig"))
-	return l
-}
-
-// checkName compares the name that kubelet will take with the one that it has.
-func (s start) checkName() {
-	if provider := s.base.Flag("cloud-provider"); s.base.Kubeconfig == "" || provider != "" && provider != "external" {
-		return // a built-in provider chooses the name
-	}
-	hostname := s.files.Text(hostnamePath)
-	name := strings.ToLower(cmp.Or(strings.TrimSpace(s.runningLayout().Flag("hostname-override")), hostname))
-	if c := s.readCredentials().certificate; c != nil && strings.HasPrefix(c.Subject.CommonName, "system:node:") {
-		name = strings.TrimPrefix(c.Subject.CommonName, "system:node:")
-	} else if s.running.MainPID == 0 {
-		return
-	}
-
-	next, subject, fix := hostname, hostnamePath, "run `hostnamectl set-hostname "+name+"`"
-	if override := strings.TrimSpace(s.base.Flag("hostname-override")); override != "" {
-		next, subject, fix = override, s.suspect(""), "set --hostname-override to "+name
-	} else if static := staticHostname(s.files.Text("/etc/hostname")); static != "" && s.when == api.OnReboot {
-		next, subject = static, "/etc/hostname"
-	} else if s.when == api.OnReboot {
-		s.unchecked("the node's name after a boot: /etc/hostname has none, so the network will choose it")
-	}
-	if next = strings.ToLower(next); next != name {
-		s.find(api.Finding{
-			Code: api.CodeNodeNameMismatch, Subject: subject, Fix: fix,
-			Message: fmt.Sprintf("kubelet will call this node %s, but its Node and its credentials are for %s", next, name),
-		})
-	}
-}
-
-// staticHostname reads /etc/hostname. The network replaces the name localhost.
-func staticHostname(content string) string {
-	for line := range strings.Lines(content) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			if first, _, _ := strings.Cut(line, "."); first == "localhost" {
-				return ""
-			}
-			return line
-		}
-	}
-	return ""
 }
 
 // checkServer tries credentials that the running kubelet has not proved. An outage is no fault of theirs,
