@@ -155,27 +155,43 @@ func TestAgentThatCannotReadSystemdStopsSayingDone(t *testing.T) {
 	})
 }
 
-func TestTroubleStandsWhileSystemdCannotBeRead(t *testing.T) {
-	onNode(t, withConfig+" --kubeconfig=/etc/kubeconfig", func(n *node) {
-		wantTrouble := func() {
-			n.t.Helper()
-			status, err := n.agent.serveStatus(n.t.Context(), struct{}{})
-			if status.Well || status.State != api.StateDegraded || status.Reason.Code != api.CodeAPIServerUnreachable {
-				n.failf("the status is %+v, %v", status, err)
-			}
-		}
-		n.setAPI(false)
-		n.wait(time.Minute)
-		wantTrouble()
-		n.failOn(syscall.ETIMEDOUT, "read the unit")
-		n.wait(time.Minute)
-		wantTrouble()
+func TestTroubleStandsWhileTheNodeCannotBeJudged(t *testing.T) {
+	for name, hinder := range map[string]func(n *node) (end func()){
+		"systemd cannot be read": func(n *node) func() {
+			n.failOn(syscall.ETIMEDOUT, "read the unit")
+			n.wait(time.Minute)
+			return func() { n.before = nil }
+		},
+		"a start of the running kubelet waits for another job": func(n *node) func() {
+			m := n.systemd
+			m.job = systemd.QueuedJob{ID: m.newJob(kubelet.Unit), Unit: kubelet.Unit, Type: systemd.JobStart}
+			m.kubeletUnit().JobID = m.job.ID
+			n.wait(5 * time.Second)
+			return func() { m.endJob(kubelet.Unit, m.job.ID, "", systemd.JobDone) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onNode(t, withConfig+" --kubeconfig=/etc/kubeconfig", func(n *node) {
+				wantTrouble := func() {
+					n.t.Helper()
+					status, err := n.agent.serveStatus(n.t.Context(), struct{}{})
+					if status.Well || status.State != api.StateDegraded || status.Reason.Code != api.CodeAPIServerUnreachable {
+						n.failf("the status is %+v, %v", status, err)
+					}
+				}
+				n.setAPI(false)
+				n.wait(time.Minute)
+				wantTrouble()
+				end := hinder(n)
+				wantTrouble()
 
-		n.before = nil
-		n.setAPI(true)
-		n.wait(2 * time.Second)
-		if status, err := n.agent.serveStatus(n.t.Context(), struct{}{}); !status.Well {
-			n.failf("after the outage the status is %+v, %v", status, err)
-		}
-	})
+				end()
+				n.setAPI(true)
+				n.wait(2 * time.Second)
+				if status, err := n.agent.serveStatus(n.t.Context(), struct{}{}); !status.Well {
+					n.failf("after the outage the status is %+v, %v", status, err)
+				}
+			})
+		})
+	}
 }

@@ -21,6 +21,13 @@ type outcome struct {
 	observeOnly bool
 }
 
+// keepTrouble is for a step that has not judged the node, and so cannot clear it of a trouble.
+func (o *outcome) keepTrouble(before *outcome) {
+	if o.verdict.Code == "" {
+		o.verdict = before.verdict
+	}
+}
+
 // state is the worse of healing's and the transaction's. If both are done, the verdict decides.
 func (o outcome) state() api.State {
 	switch {

@@ -31,13 +31,14 @@ func (d *daemon) publish(s txn.Snapshot, found verdict.Verdict) {
 		why := api.Reason{Code: api.CodeSystemdUnreachable, Message: "the agent cannot tell whether kubelet runs: " + s.Err.Error()}
 		now.heal, now.running = heal.Status{Degraded: true, Reason: why}, false
 	case s.Err == nil && !s.Pending:
+		if before != nil && now.running && s.Kubelet().JobID != 0 {
+			now.keepTrouble(before)
+		}
 	case before == nil:
 		return
 	default:
 		now.running = before.running
-		if found.Code == "" { // a step that has not seen the node cannot clear it of a trouble
-			now.verdict = before.verdict
-		}
+		now.keepTrouble(before)
 	}
 	d.latest.Store(&now)
 	d.followForecast(now)
