@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/cli"
@@ -44,7 +45,8 @@ has done lately. The agent is asked through its pod. If it does not answer, as w
 kubelet is down or you may not exec there, its last report on the Node is shown.
 
 The exit status is 0 only if the node is Ready, under no pressure, and has the
-revision that its pool wants.`,
+revision that its pool wants. If you may not read pools, a warning says that the
+last of these is not checked.`,
 		Example: `  kubectl kubelet diagnose worker-0
 
   # Also write an archive for a vendor, with no credentials
@@ -74,9 +76,12 @@ revision that its pool wants.`,
 		}
 		result := diagnose(n).with(fleet.AskAgents[agentDiagnosis](ctx, asker, []fleet.Node{n.toAsk}, "diagnose")[0], n)
 		wanted, err := clients.poolTargetOf(ctx, n)
-		if result = result.against(wanted); err != nil && !errors.Is(err, errNotInstalled) {
+		if apierrors.IsForbidden(err) {
 			remarks.linef(yellow, "warning: what the node's pool wants is not checked: %v", err)
+		} else if !errors.Is(err, errNotInstalled) {
+			wanted.unread = err
 		}
+		result = result.against(wanted)
 		if result.Events, err = clients.events(ctx, n.name); err != nil {
 			remarks.linef(yellow, "warning: %v", err)
 		}

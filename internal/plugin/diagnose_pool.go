@@ -14,6 +14,8 @@ type poolTarget struct {
 	pools []string
 	// target is the revision that a sole pool is moving to, or has.
 	target string
+	// unread says why the rest is not known.
+	unread error
 }
 
 func (c *clients) poolTargetOf(ctx context.Context, n node) (poolTarget, error) {
@@ -37,6 +39,9 @@ func (c *clients) poolTargetOf(ctx context.Context, n node) (poolTarget, error) 
 func (d diagnosis) against(w poolTarget) diagnosis {
 	switch {
 	case !d.Healthy:
+	case w.unread != nil:
+		d.Healthy, d.Summary = false, "the node works, but what its pool wants is not known: "+w.unread.Error()
+		d.Next = "ask again, or see kubectl kubelet status"
 	case len(w.pools) > 1:
 		d.Healthy, d.Summary = false, "the node works, but gets no change, because it is in the pools "+strings.Join(w.pools, " and ")
 		d.Next = "change its labels, or a pool's nodeSelector, so that one pool selects it"

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
@@ -15,11 +16,12 @@ func TestANodeThatARolloutHasNotReachedIsNotWell(t *testing.T) {
 		well       bool
 	}{
 		"in no pool":              {"", poolTarget{}, true},
-		"has the target":          {"new", poolTarget{worker, "new"}, true},
-		"left behind":             {"old", poolTarget{worker, "new"}, false},
-		"never configured":        {"", poolTarget{worker, "new"}, false},
-		"nothing to configure":    {"", poolTarget{worker, api.EmptyRevisionName("worker")}, true},
-		"its configs are deleted": {"old", poolTarget{worker, api.EmptyRevisionName("worker")}, false},
+		"has the target":          {"new", poolTarget{pools: worker, target: "new"}, true},
+		"left behind":             {"old", poolTarget{pools: worker, target: "new"}, false},
+		"never configured":        {"", poolTarget{pools: worker, target: "new"}, false},
+		"nothing to configure":    {"", poolTarget{pools: worker, target: api.EmptyRevisionName("worker")}, true},
+		"its configs are deleted": {"old", poolTarget{pools: worker, target: api.EmptyRevisionName("worker")}, false},
+		"the pool cannot be read": {"old", poolTarget{unread: errors.New("timeout")}, false},
 		"contested":               {"old", poolTarget{pools: []string{"a", "b"}}, false},
 	} {
 		if got := (diagnosis{Healthy: true, Current: c.current}).against(c.poolTarget); got.Healthy != c.well || (got.Next == "") != c.well {
