@@ -19,7 +19,10 @@ import (
 	"github.com/kubelet-agent/kubelet-agent/internal/dev/lab"
 )
 
-func TestMain(m *testing.M) { labtest.Main(m, lab.Options{LimitCriticalPods: true}) }
+func TestMain(m *testing.M) {
+	labtest.Prepare(lab.OldestKubernetes)
+	labtest.Main(m, lab.Options{LimitCriticalPods: true})
+}
 
 var installAPI sync.Once
 

@@ -1,7 +1,6 @@
 package layouts_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -61,10 +60,6 @@ func TestInDepthAConfigFileBringsNoDefaultsOfItsOwn(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{lab.OldestKubernetes, lab.DefaultKubernetes} {
 		t.Run(version, func(t *testing.T) {
-			if err := lab.Prepare(t.Context(), os.Stderr, version); err != nil {
-				labtest.Get(t) // which skips the test where no lab can run
-				t.Fatal(err)
-			}
 			n := newNode(t, lab.NodeSpec{Layout: lab.AKS, Kubernetes: version})
 			n.Sh(`sed -i -E 's/--(eviction-hard|anonymous-auth|node-status-update-frequency)=[^ ]+//g' /etc/default/kubelet; systemctl restart kubelet`)
 			want := n.Configz()

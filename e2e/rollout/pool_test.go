@@ -90,7 +90,8 @@ func (p *pool) soak() {
 func (p *pool) awaitController() {
 	p.t.Helper()
 	p.waitUntil("the controller to see the pool", func() bool {
-		return !strings.Contains(p.plugin("status").Output(), "Pending") // it exits 1 for a pool that is halted
+		table := p.plugin("status").Stdout // it exits 1 for a pool that is halted
+		return strings.Contains(table, p.name) && !strings.Contains(table, "Pending")
 	})
 }
 

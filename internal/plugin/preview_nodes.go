@@ -60,7 +60,7 @@ const (
 
 const (
 	readinessNote = "before Kubernetes 1.35, a restart of kubelet makes pods with readiness probes unready for a moment"
-	refusalNote   = "if the canary refuses, the pool halts; a later node that refuses keeps what it has, and uses up budget"
+	refusalNote   = "the pool halts at the first node that refuses, and that node keeps what it has"
 )
 
 type planAnswers map[string]fleet.Answer[nodeplan.Answer]
