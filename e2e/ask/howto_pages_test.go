@@ -63,6 +63,7 @@ func followNotReady(p *page) {
 	p.runOnNode(node, "journalctl -u kubelet-agent", 0, "has started")
 	p.run(diagnose+" --bundle worker-0.tar.gz", 1, cause)
 	p.must(p.try("tar -tzf worker-0.tar.gz", 0, "host/diagnose.json"))
+	p.runOnNode(node, "kubelet-agent bundle worker-0.tar.gz", 0, "worker-0.tar.gz")
 
 	p.run("kubectl annotate node worker-0 kubelet-agent.io/hold=repair", 0)
 	labtest.Eventually(p.t, "the hold", func() error { _, err := node.Try("test -e /var/lib/kubelet-agent/hold.json"); return err })
@@ -101,7 +102,7 @@ func followUndo(p *page) {
 	p.run("kubectl kubelet undo worker --to empty", 0, allUpdated)
 	p.wantMaxPods(baseMaxPods)
 	p.run("kubectl kubelet retry worker", 0, "follows its configs")
-	p.settle()
+	p.run(watchWorkers, 0, allUpdated)
 	p.wantMaxPods(20)
 }
 
