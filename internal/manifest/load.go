@@ -68,7 +68,7 @@ func (r *reader) readDirectory(directory string) {
 		case entry.IsDir() && r.options.Recursive:
 			r.readDirectory(path)
 		case entry.IsDir():
-			r.hint = "-R reads subdirectories too"
+			r.hint, r.leftUnread = "-R reads subdirectories too", true
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
 			// Following a link to a directory could go round in circles, and a pipe could block forever.
 			if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {

@@ -82,3 +82,17 @@ func TestAFileOverTheLimitIsUnrelatedOnlyIfNoPartOfItNamesAConfig(t *testing.T) 
 		}
 	}
 }
+
+func TestAHookThatLacksRecursiveDoesNotPassADirectoryUnread(t *testing.T) {
+	cluster := t.TempDir()
+	if err := os.Mkdir(filepath.Join(cluster, "configs"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	found := Load([]string{cluster}, nil, Options{SkipUnrelated: true}).Findings
+	if got := asText(found); !found.HasErrors() || !strings.Contains(got, "-R reads subdirectories") {
+		t.Errorf("without -R: got %q", got)
+	}
+	if found := Load([]string{cluster}, nil, Options{SkipUnrelated: true, Recursive: true}).Findings; len(found) > 0 {
+		t.Errorf("with -R: got %q", asText(found))
+	}
+}

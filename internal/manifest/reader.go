@@ -22,6 +22,8 @@ type reader struct {
 	latest  map[string]resource.Position // by source
 	others  map[string]int               // how many objects of each other kind were skipped
 	hint    string                       // for input with nothing to check
+	// leftUnread says that a subdirectory was passed over, so nothing is known of what it holds.
+	leftUnread bool
 
 	file      string
 	documents int
@@ -202,7 +204,7 @@ func (r *reader) skip(root *value) {
 
 // finish returns the Set. input names all the files, for the error that they hold nothing to check.
 func (r *reader) finish(input string) Set {
-	if r.objects() == 0 && !r.set.Findings.HasErrors() && !r.options.SkipUnrelated {
+	if r.objects() == 0 && !r.set.Findings.HasErrors() && (!r.options.SkipUnrelated || r.leftUnread) {
 		r.file = input
 		r.fail(faultf(kubeletconfig.CodeNothingToCheck, 0, r.hint, "nothing to check: expected a KubeletConfig, LiveKubeletConfig or MachineConfigPool, and found %s", r.otherKinds()))
 	}
