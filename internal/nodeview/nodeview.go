@@ -29,7 +29,8 @@ type View struct {
 	// Ready is false also while Blocked: the agent knows long before the Node
 	// lifecycle controller that kubelet is down.
 	Ready bool
-	// ReadyChanged is the last transition of the Node's condition Ready.
+	// ReadyChanged is the last transition of the Node's condition Ready. While that
+	// is still True of a node that is Blocked, it is when the agent said so.
 	ReadyChanged time.Time
 	// Blocked is why kubelet is down, if the agent says that it is.
 	Blocked api.Code
@@ -111,7 +112,9 @@ func Read(node *corev1.Node) View {
 			}
 		}
 	}
-	v.Ready = v.Ready && v.Blocked == ""
+	if v.Ready && v.Blocked != "" {
+		v.Ready, v.ReadyChanged = false, Condition(node, api.ConditionKubeletStartBlocked).LastTransitionTime.UTC()
+	}
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == api.TaintDraining {
 			v.Tainted = true

@@ -2,9 +2,11 @@ package nodeview_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/internal/mco"
@@ -30,6 +32,19 @@ func TestNodeIsNotReadyOnceItsAgentSaysThatKubeletIsDown(t *testing.T) {
 		}
 		if got := nodeview.Condition(node, corev1.NodeReady); got != node.Status.Conditions[1] {
 			t.Errorf("kubelet's own condition reads as %+v", got)
+		}
+	}
+}
+
+func TestNodeStopsBeingReadyAtTheFirstWordOfIt(t *testing.T) {
+	long, lately := time.Unix(1000, 0), time.Unix(2000, 0)
+	for ready, want := range map[corev1.ConditionStatus]time.Time{corev1.ConditionTrue: lately, corev1.ConditionUnknown: long} {
+		node := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{
+			{Type: api.ConditionKubeletStartBlocked, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(lately)},
+			{Type: corev1.NodeReady, Status: ready, LastTransitionTime: metav1.NewTime(long)},
+		}}}
+		if got := nodeview.Read(node).ReadyChanged; !got.Equal(want) {
+			t.Errorf("with Ready %s, it has been down since %v, want %v", ready, got, want)
 		}
 	}
 }

@@ -11,6 +11,9 @@ const (
 	// aftermath is how long after a rollout a node's trouble is put down to it. The node
 	// controller takes 50 s to notice a kubelet that has gone silent.
 	aftermath = 2 * time.Minute
+	// lostAfter tells a node that is replaced for staying NotReady, which takes five minutes or more,
+	// from one that is scaled down. A cloud lets that turn NotReady too before it deletes the Node.
+	lostAfter = 3 * time.Minute
 	// maxDown keeps the record small. Any one of the nodes is enough to raise the alarm.
 	maxDown = 64
 )
@@ -20,7 +23,10 @@ const (
 // a node may have been let go just before. A later change may not cure it, so it stays listed.
 func (p *planner) noticeDownNodes() {
 	r := p.Record
-	var down []string
+	p.gone = slices.DeleteFunc(slices.Clone(r.Lost), func(name string) bool {
+		return slices.ContainsFunc(p.in.Nodes, func(n *Node) bool { return n.Name == name })
+	})
+	down, lost := slices.Concat(p.gone), slices.Concat(p.gone)
 	for _, n := range p.in.Nodes {
 		if n.Ready && n.Pressure == nil || len(down) == maxDown {
 			continue
@@ -28,8 +34,23 @@ func (p *planner) noticeDownNodes() {
 		if p.wentDown(n) || p.cameUnderPressure(n) || slices.Contains(r.Down, n.Name) || p.downInSlot(n) && r.Slots[n.Name].Want == r.Want() {
 			down = append(down, n.Name)
 		}
+		if p.isLost(n) {
+			lost = append(lost, n.Name)
+		}
 	}
-	r.Down = down
+	r.Down, r.Lost = down, lost
+}
+
+// isLost leaves out a pool that is pinned: only a retry clears a node that is gone, and it would end the pin.
+func (p *planner) isLost(n *Node) bool {
+	if !p.wentDown(n) || p.in.Pin != nil {
+		return false
+	}
+	left := lostAfter - p.now.Sub(n.ReadyChanged)
+	if left > 0 {
+		p.wakeAfter(left)
+	}
+	return left <= 0
 }
 
 func (p *planner) wentDown(n *Node) bool { return !n.Ready && p.followsChange(n, n.ReadyChanged) }

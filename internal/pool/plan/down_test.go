@@ -80,6 +80,49 @@ func TestNodeThatWentDownIsRememberedThroughAnyChangeUntilItIsReadyOrAnAdminRetr
 	}
 }
 
+// Machine health checks and autoscalers replace a node that stays NotReady.
+func TestDeletingANodeThatAChangeHasTakenDownDoesNotClearThePool(t *testing.T) {
+	for name, end := range map[string]func(*world){
+		"a retry": (*world).retry,
+		"a fix":   func(w *world) { w.target = good + "2" },
+		"an undo": func(w *world) { w.pin = &record.Pin{Revision: empty} },
+	} {
+		w := newWorld(2)
+		w.target = good
+		w.run(time.Minute)
+		w.machines[1].off = true
+		if w.run(time.Minute); w.last.After == 0 {
+			t.Error("no timer notices that the node stays down")
+		}
+		w.run(4 * time.Minute)
+		w.remove(w.machines[1])
+		w.join()
+		w.run(ample)
+		w.expect(t, record.PhaseUpdated, "node n1: WentDown", "retry")
+		if outcome, _ := w.record.Outcome(); outcome != record.OutcomeNodesDown {
+			t.Errorf("the outcome is %s", outcome)
+		}
+		end(w)
+		if w.run(ample); w.record.Down != nil {
+			t.Errorf("after %s: %+v", name, w.record.Status)
+		}
+	}
+}
+
+// A cloud deletes the Node of a machine that has been scaled down soon after it turns NotReady.
+func TestNodeThatIsScaledDownAfterARolloutRaisesNoAlarm(t *testing.T) {
+	w := newWorld(2)
+	w.target = good
+	w.run(time.Minute)
+	w.machines[1].off = true
+	w.run(2 * time.Minute)
+	w.remove(w.machines[1])
+	w.run(ample)
+	if outcome, _ := w.record.Outcome(); outcome != record.OutcomeUpdated {
+		t.Errorf("the outcome is %s", outcome)
+	}
+}
+
 // press puts the nodes after the canary under pressure, a while after kubelet has started with a revision.
 func (w *world) press(revision string, after time.Duration) func(*machine) {
 	return func(m *machine) {

@@ -111,6 +111,8 @@ type planner struct {
 	noneReady bool
 	// allJoining says that no node of the pool takes pods yet.
 	allJoining bool
+	// gone names the lost nodes that have left the pool.
+	gone []string
 	// undone is the revision that the configs render, if a pin takes its place.
 	undone string
 	// orderWait and windowWait are zero unless the schedule holds the target back.

@@ -79,12 +79,7 @@ func (p *planner) tally() *tally {
 		// A node that has never had a revision runs the empty one, with or without an agent.
 		updated := n.Current == r.Target && n.Updated(n.Boot) && !n.HasFailed() || empty && n.blank() && !n.startable()
 		why, u := p.note(n, updated)
-		if u != nothingToNote {
-			t.noted++
-			if len(t.notes[u]) < maxNotes {
-				t.notes[u] = append(t.notes[u], record.Note{Node: n.Name, Reason: why})
-			}
-		}
+		t.add(n.Name, why, u)
 		unavailable := p.usesBudget(n)
 		if unavailable {
 			t.Unavailable++
@@ -110,7 +105,20 @@ func (p *planner) tally() *tally {
 			t.unreached++
 		}
 	}
+	for _, name := range p.gone {
+		t.down++
+		t.add(name, api.Reason{Code: record.CodeWentDown, Message: "it stayed NotReady after its change, and has left the pool; only a retry or another change clears this"}, broken)
+	}
 	return t
+}
+
+func (t *tally) add(node string, why api.Reason, u urgency) {
+	if u == nothingToNote {
+		return
+	}
+	if t.noted++; len(t.notes[u]) < maxNotes {
+		t.notes[u] = append(t.notes[u], record.Note{Node: node, Reason: why})
+	}
 }
 
 // note says what is the matter with a node, if anything is.

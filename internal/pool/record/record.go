@@ -40,6 +40,8 @@ type Record struct {
 	// just after a rollout. Pressed lists those that were under pressure before their change.
 	Down    []string `json:"down,omitempty"`
 	Pressed []string `json:"pressed,omitempty"`
+	// Lost lists those of Down that this attempt has kept NotReady for minutes. They stay in Down if they are deleted.
+	Lost []string `json:"lost,omitempty"`
 	// Baselines say what the candidates for the canary could do without the target.
 	Baselines []Baseline `json:"baselines,omitempty"`
 	// Waived names the checks that the target's canary is not held to.
@@ -164,7 +166,7 @@ func (r *Record) Retry() {
 // try again, and stops waiting for pods and nodes that an earlier attempt left unhealthy.
 func (r *Record) NextAttempt() {
 	r.Attempt++
-	r.Halt, r.PassedOver, r.Began, r.Changed = nil, nil, time.Time{}, time.Time{}
+	r.Halt, r.PassedOver, r.Lost, r.Began, r.Changed = nil, nil, nil, time.Time{}, time.Time{}
 	// Whoever watches must not take the last attempt's end for this one's.
 	r.Status.Phase, r.Status.Message = PhaseWaiting, "waiting for the controller to begin the next attempt"
 	r.Status.Notes, r.Status.MoreNotes, r.Status.SoakEnds, r.Status.Wait = nil, 0, time.Time{}, api.Reason{}
@@ -209,7 +211,7 @@ func (r *Record) SameProgress(o *Record) bool {
 	return r.Want() == o.Want() && r.Settled == o.Settled && r.Left == o.Left && r.Underway == o.Underway && r.Waived == o.Waived &&
 		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) && slices.Equal(r.Pressed, o.Pressed) &&
 		r.Failed.Since.Equal(o.Failed.Since) && r.Failed.Check == o.Failed.Check && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
-		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) &&
+		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) && slices.Equal(r.Lost, o.Lost) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&
 		r.Canary.equal(o.Canary) && maps.EqualFunc(r.Slots, o.Slots, Slot.equal)
 }
