@@ -43,7 +43,10 @@ func run(ctx context.Context, name string) error {
 		err = errors.New("interrupted")
 	}
 	heading("Removing the cluster")
-	return errors.Join(err, lab.Down(name))
+	if err = errors.Join(err, lab.Down(name)); err == nil {
+		fmt.Println(`To start a cluster that stays, see "Try it" in README.md.`)
+	}
+	return err
 }
 
 func heading(text string) { fmt.Printf("\n== %s\n", text) }

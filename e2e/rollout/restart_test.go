@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubelet-agent/kubelet-agent/api"
 	"github.com/kubelet-agent/kubelet-agent/e2e/fleet"
 	"github.com/kubelet-agent/kubelet-agent/e2e/labtest"
 	"github.com/kubelet-agent/kubelet-agent/internal/names"
@@ -39,6 +40,22 @@ func TestNextNodeWaitsForAPodThatTheRestartMadeUnready(t *testing.T) {
 	if asked := p.writesBy(names.Controller, second, since); len(asked) == 0 || asked[0].Time.Before(readyAgain) {
 		t.Errorf("the pod was Ready again at %v, and the writes to the next node were %+v", readyAgain, asked)
 	}
+}
+
+func TestKubeletThatGoesDownAfterItsChangeFailsTheWatchBeforeTheNodeTurnsNotReady(t *testing.T) {
+	t.Parallel()
+	p := newPool(t, "stopped", 1)
+	node := p.nodes[0]
+	p.configure(`{maxPods: 200}`)
+	p.waitUpdated()
+
+	node.Sh("systemctl stop kubelet")
+	labtest.AwaitPlugin(t, "status --watch "+p.name, 1, string(api.CodeStoppedByOperator))
+	if ready := node.Condition(corev1.NodeReady); ready.Status != corev1.ConditionTrue {
+		t.Errorf("the watch failed only once the node controller had noticed: %s", ready.Message)
+	}
+	node.Sh("systemctl start kubelet")
+	labtest.AwaitPlugin(t, "status --watch "+p.name, 0)
 }
 
 func TestLimitThatRunningPodsKeepIsSaidToBeForNewPodsOnly(t *testing.T) {

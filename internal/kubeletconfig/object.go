@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubelet-agent/kubelet-agent/internal/phrase"
 )
 
 // object is decoded JSON, with numbers as json.Number. Configs are held this
@@ -64,13 +66,7 @@ func describe(v any) string {
 	}
 }
 
-func clip(s string) string {
-	const most = 80
-	if len(s) <= most {
-		return s
-	}
-	return strings.ToValidUTF8(s[:most], "") + "…"
-}
+func clip(s string) string { return phrase.Clip(s, 80) }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 

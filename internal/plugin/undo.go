@@ -60,7 +60,11 @@ To go further back, name a revision. The exit status is 0 once every node has it
 			return fmt.Errorf("undoing pool %s: %w", pool, err)
 		}
 		say := newPrinter(cmd.ErrOrStderr())
-		say.linef(plain, "pool %s: going back to %s", pool, pin.Revision)
+		target := pin.Revision
+		if api.IsEmptyRevisionName(target) {
+			target += " (empty)"
+		}
+		say.linef(plain, "pool %s: going back to %s", pool, target)
 		return watch(cmd, output, *timeout, poolStatus.arrived, newUndoer(clients, pool, pin, say).look)
 	}
 	return cmd

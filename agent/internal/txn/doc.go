@@ -29,6 +29,6 @@
 //	levelrun.go              whether the running kubelet has it
 //	levelchange.go           the restarts that set and end it
 //
-// Of this module it imports api, systemd, kubeletconfig, nodeplan, nodeview, plan, wake,
+// Of this module it imports api, systemd, kubeletconfig, nodeplan, nodeview, phrase, plan, wake,
 // and the agent's heal, host, kubelet, observe, report and sizing.
 package txn

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubelet-agent/kubelet-agent/agent/internal/kubelet"
 	"github.com/kubelet-agent/kubelet-agent/internal/kubeletconfig"
+	"github.com/kubelet-agent/kubelet-agent/internal/phrase"
 )
 
 // Plan is what a change will do. Without Restart it does nothing to kubelet.
@@ -126,7 +127,7 @@ func (p Plan) summary() string {
 	const named = 5
 	var parts []string
 	for _, c := range p.Changes[:min(named, len(p.Changes))] {
-		parts = append(parts, fmt.Sprintf("%s %.60s", c.Path, Describe(c.Redacted().New))) // many may read Events
+		parts = append(parts, c.Path+" "+phrase.Clip(Describe(c.Redacted().New), 60)) // many may read Events
 	}
 	if more := len(p.Changes) - named; more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
