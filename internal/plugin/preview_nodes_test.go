@@ -71,7 +71,7 @@ func TestDiffGroupsTheNodesOwnPlansAndForecastsOnlyForTheSilent(t *testing.T) {
 		"1 node: a ~ maxPods: 250 -> 20 (KubeletConfig/x) allocatable on each node: pods -230 disruption: kubelet restarts, and pods keep running",
 		"2 nodes: b, c", "(30 pods run, 40 pods run) b evicts shop/web c evicts shop/db",
 		"1 node: d ~ maxPods: 10 -> 20 (KubeletConfig/x) allocatable on each node: pods +10",
-		"would refuse: the DaemonSets would not fit", "if the canary refuses",
+		"would refuse: the DaemonSets would not fit", "halts at the first node that refuses",
 		"1 node: f disruption: none", "would wait: kubelet would not survive",
 		`1 node: h no answer: the plugin does not know the agent's action "reboot"`, `1 node: i no answer`,
 		"1 node: j no answer: it was silent so this is a forecast", "+ maxPods: the node's own -> 20",

@@ -199,6 +199,18 @@ func TestSizingFileThatItsUnitHasJustWrittenIsNotOverwrittenWithOldValues(t *tes
 	})
 }
 
+func TestSizingFileThatOnlyTheAgentCannotReadIsNotReplaced(t *testing.T) {
+	onNode(t, withConfig, func(n *node) {
+		n.failOn(syscall.EIO, "read "+sizing.Path)
+		n.systemd.exit(systemd.Run{Signal: 9}, "signal", "")
+		n.wait(time.Minute)
+		if got := n.disk.get(sizing.Path); got != baseSizing {
+			t.Errorf("the file holds %q", got)
+		}
+		n.wantRunning(baseNumber)
+	})
+}
+
 func TestLimitBelowWhatItsCgroupUsesIsRefused(t *testing.T) {
 	onNode(t, withConfig, func(n *node) {
 		n.ask(numbered(3, strings.Replace(limitsTasks, "1000", "99", 1)))

@@ -32,7 +32,11 @@ func (s Service) SizingVariables(r *host.Reader) sizing.Variables {
 func (l Layout) EnvironmentFaults(fsys host.FS, service Service) (ofSizing, ofOther string) {
 	used := service.SizingVariables(&host.Reader{FS: fsys})
 	for _, file := range service.EnvironmentFiles {
-		vars, fault := readEnvironment(fsys, file.Path)
+		data, err := fsys.ReadFile(file.Path)
+		if err != nil && !host.Missing(err) && service.Result != "resources" {
+			continue // systemd could read it, and a repair would replace good values
+		}
+		vars, fault := parseEnvironment(data, err)
 		if file.Optional || strings.ContainsAny(file.Path, "*?[") {
 			fault = ""
 		}
@@ -48,8 +52,8 @@ func (l Layout) EnvironmentFaults(fsys host.FS, service Service) (ofSizing, ofOt
 	return ofSizing, ofOther
 }
 
-func readEnvironment(fsys host.FS, path string) (vars map[string]string, fault string) {
-	data, err := fsys.ReadFile(path)
+// parseEnvironment takes the result of reading a file.
+func parseEnvironment(data []byte, err error) (vars map[string]string, fault string) {
 	if host.Missing(err) {
 		return nil, "is missing"
 	}
