@@ -69,6 +69,31 @@ func (p *planner) judgeCanary() {
 	}
 }
 
+// judgeOvertakenTrial keeps a canary from being left on an earlier target that was never proved.
+// While the present one cannot start, which may be for days, the canary goes back if it fails a
+// check. If it has refused the present one or rolled that back, it goes back in any case.
+func (p *planner) judgeOvertakenTrial() {
+	r, c := p.Record, p.Record.Canary
+	if c == nil || p.mayStart() {
+		return
+	}
+	n := p.holder(c.Node)
+	switch current := n.currentRevision(p.in.Pool); {
+	case !p.asked(n) || n.MCOBusy:
+	case n.HasFailed():
+		if current != c.Previous && !r.IsProved(current) {
+			p.revert(n, c.Previous)
+		}
+	case c.Attempt != r.Attempt && n.atRest():
+		if c.UpdatedAt.IsZero() {
+			c.UpdatedAt = p.now
+		}
+		if found, unhealthy := p.examineCanary(n); unhealthy && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
+			p.revert(n, c.Previous)
+		}
+	}
+}
+
 // interruptedByLevel is false for a canary that has failed already. A new trial proves nothing
 // by itself, so a node can only put its verdict off.
 func (p *planner) interruptedByLevel(n *Node) bool {

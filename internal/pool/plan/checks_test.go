@@ -380,6 +380,34 @@ func TestCanaryThatWasDownIsProbedOnceTheRevisionHasCuredIt(t *testing.T) {
 	}
 }
 
+func TestCanaryIsNotLeftOnAHarmfulRevisionThatAnEditHasOvertaken(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit  func(*world)
+		phase record.Phase
+	}{
+		"it refuses the edit": {func(w *world) { w.target = fatal }, record.PhaseHalted},
+		"the pool is paused":  {func(w *world) { w.target, w.settings.Paused = good+"2", true }, record.PhasePaused},
+		"the MCO is at work":  {func(w *world) { w.target, w.settings.MCOUpdating = good+"2", true }, record.PhaseWaiting},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2)
+			w.rollTo(good)
+			// The edit comes before the controller has seen that the canary has the revision.
+			for w.target = podless; w.machines[0].Current != podless; w.act(w.machines[0]) {
+				w.sync()
+			}
+			c.edit(w)
+			w.run(ample)
+			if w.expect(t, c.phase); w.machines[0].Current != good {
+				t.Errorf("the canary is left on %s", w.machines[0].Current)
+			}
+			w.settings.Paused, w.settings.MCOUpdating = false, false
+			w.rollTo(good + "3")
+			w.expect(t, record.PhaseUpdated)
+		})
+	}
+}
+
 func TestCureOfAPoolThatIsWhollyDownIsNotHeldToAProbe(t *testing.T) {
 	w := newWorld(2)
 	w.machines[0].noLogs, w.machines[1].noLogs = true, true

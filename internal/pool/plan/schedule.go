@@ -132,26 +132,16 @@ func (p *planner) heldBySchedule() bool {
 	return !r.IsProved(r.Target) || !slices.ContainsFunc(p.holders, taking) && slices.ContainsFunc(p.in.Nodes, lacking)
 }
 
-// rollBackWhileWaiting settles what an earlier target has left behind, since the present one
-// may not replace it for days. A canary that fails a check goes back. A node that has failed, and so
-// still runs what the pool has now gone back to, is told that, which restarts nothing.
-func (p *planner) rollBackWhileWaiting() {
+// clearFailuresWhileWaiting is for a node that has failed, and so still runs what the pool has now
+// gone back to. It is told that without waiting for the schedule, since that restarts nothing.
+func (p *planner) clearFailuresWhileWaiting() {
 	r := p.Record
 	if p.wait().Code == "" && p.in.Schedule.Err == nil {
 		return
 	}
 	for _, n := range p.holders {
-		switch c := r.Canary; {
-		case !p.asked(n):
-		case n.HasFailed() && n.currentRevision(p.in.Pool) == r.Target && r.IsProved(r.Target) && r.Slots[n.Name].Want.Revision != r.Target:
+		if p.asked(n) && n.HasFailed() && n.currentRevision(p.in.Pool) == r.Target && r.IsProved(r.Target) && r.Slots[n.Name].Want.Revision != r.Target {
 			p.revert(n, r.Target)
-		case c != nil && c.Node == n.Name && c.Attempt != r.Attempt && n.atRest() && !n.MCOBusy:
-			if c.UpdatedAt.IsZero() {
-				c.UpdatedAt = p.now
-			}
-			if found, unhealthy := p.examineCanary(n); unhealthy && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
-				p.revert(n, c.Previous)
-			}
 		}
 	}
 }
