@@ -20,6 +20,7 @@ var (
 	errProof    = errors.New("a revision was proved without a valid soak")
 	errSilent   = errors.New("the rollout stopped with no true reason")
 	errStuck    = errors.New("the rollout did not finish once the faults were gone")
+	errLeft     = errors.New("the rollout stopped with a node on a harmful revision that it could leave")
 	errEarly    = errors.New("a joining node was let in without a proved revision")
 	errWindow   = errors.New("a node was started outside the window")
 	errOrder    = errors.New("a change began before the earlier pool was updated")
@@ -196,6 +197,11 @@ func (s *simulation) checkReason() error {
 	}
 	if !truthful {
 		return fmt.Errorf("%w: %+v", errSilent, s.record)
+	}
+	for _, m := range s.machines {
+		if is(m.Current, podless) && !s.proved[m.Current] && !m.off && !m.Held && !m.MCOBusy && !m.drainBlocked {
+			return fmt.Errorf("%w: %s on %s: %+v", errLeft, m.Name, m.Current, s.record)
+		}
 	}
 	return nil
 }
