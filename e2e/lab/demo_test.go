@@ -19,9 +19,14 @@ func TestDemoRunsToItsEndAndCleansUp(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	// The workers boot side by side, and the older one is the canary.
+	fates := []string{"worker-0 has been rolled back", "worker-1 was never restarted"}
+	if strings.Contains(out, "node worker-1: CanaryUnwell") {
+		fates = []string{"worker-0 was never restarted", "worker-1 has been rolled back"}
+	}
 	rest := out
 	for _, want := range []string{
-		"too-few-pids created", "Halted", "CanaryUnwell", "worker-0 has been rolled back", "worker-1 was never restarted",
+		"too-few-pids created", "Halted", "CanaryUnwell", fates[0], fates[1],
 		`"cpu":"500m"`, "set-allocatable created", "Updated", `"cpu":"1000m"`,
 		"failed with result 'dependency'", "KubeletRecovered", lab.OVSConfigurationUnit, "s after systemd gave up", `"cpu":"1000m"`,
 	} {

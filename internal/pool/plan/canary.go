@@ -70,17 +70,18 @@ func (p *planner) judgeCanary() {
 }
 
 // judgeOvertakenTrial keeps a canary from being left on an earlier target that was never proved.
-// While the present one cannot start, which may be for days, the canary goes back if it fails a
-// check. If it has refused the present one or rolled that back, it goes back in any case.
+// While the present one cannot start or find a canary, which may be for days, the canary goes back
+// if it fails a check. It goes back in any case if its slot is for the present one already, and
+// it has failed that or cannot be given it.
 func (p *planner) judgeOvertakenTrial() {
 	r, c := p.Record, p.Record.Canary
-	if c == nil || p.mayStart() {
+	if c == nil || p.mayStart() && (c.Attempt == r.Attempt || p.Probe != nil) {
 		return
 	}
 	n := p.holder(c.Node)
 	switch current := n.currentRevision(p.in.Pool); {
-	case !p.asked(n) || n.MCOBusy:
-	case n.HasFailed():
+	case n.MCOBusy:
+	case n.HasFailed(), !p.asked(n):
 		if current != c.Previous && !r.IsProved(current) {
 			p.revert(n, c.Previous)
 		}
@@ -89,7 +90,7 @@ func (p *planner) judgeOvertakenTrial() {
 			c.UpdatedAt = p.now
 		}
 		if found, unhealthy := p.examineCanary(n); unhealthy && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
-			p.revert(n, c.Previous)
+			p.revertFailed(n)
 		}
 	}
 }
@@ -112,7 +113,17 @@ func (p *planner) failCanary(n *Node, found fault) {
 		r.Failed.Check = found.check
 	}
 	p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
-	p.revert(n, r.Canary.Previous)
+	p.revertFailed(n)
+}
+
+// revertFailed takes a canary off the revision on which it has failed. What it had before its
+// trial may be no better, if targets have come and gone in quick succession.
+func (p *planner) revertFailed(n *Node) {
+	r, back := p.Record, p.Record.Canary.Previous
+	if !r.IsProved(back) && len(r.Proved) > 0 {
+		back = r.LastProved(p.in.Pool)
+	}
+	p.revert(n, back)
 }
 
 // recovery is how long a canary gets to pass a check.

@@ -199,7 +199,9 @@ func (s *simulation) checkReason() error {
 		return fmt.Errorf("%w: %+v", errSilent, s.record)
 	}
 	for _, m := range s.machines {
-		if is(m.Current, podless) && !s.proved[m.Current] && !m.off && !m.Held && !m.MCOBusy && !m.drainBlocked {
+		_, holds := s.record.Slots[m.Name]
+		harmed := is(m.Current, podless) || is(m.Current, podKiller) && m.pods == nil
+		if holds && harmed && !s.proved[m.Current] && !m.off && !m.Held && !m.MCOBusy && !m.drainBlocked {
 			return fmt.Errorf("%w: %s on %s: %+v", errLeft, m.Name, m.Current, s.record)
 		}
 	}

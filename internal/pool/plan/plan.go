@@ -130,7 +130,6 @@ func Next(in Input) Plan {
 	p.noticeDownNodes()
 	p.revertStuck()
 	p.clearFailuresWhileWaiting()
-	p.judgeOvertakenTrial()
 	p.judgeCanary()
 	p.freeSlots()
 	proved := p.Record.IsProved(p.Record.Target)
@@ -141,6 +140,7 @@ func Next(in Input) Plan {
 	if p.mayStart() && proved {
 		p.startNodes()
 	}
+	p.judgeOvertakenTrial()
 	p.withdrawOverspent()
 	p.correctReverts()
 	p.dispatch()

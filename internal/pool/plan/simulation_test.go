@@ -42,9 +42,9 @@ func TestSimulatedRolloutsKeepTheirPromises(t *testing.T) {
 }
 
 // These histories turn on where a canary goes back to, when its target has come and gone in quick succession,
-// and on a failed canary that could not go back at all.
+// on a failed canary that could not go back at all, and on one whose trial was overtaken by a target that could not start.
 func TestRareHistoriesKeepTheirPromises(t *testing.T) {
-	for _, seed := range []int{7426, 16476, 5135} {
+	for _, seed := range []int{7426, 16476, 5135, 733, 2394, 4309, 6220, 7371} {
 		if err := newSimulation(seed, plan.Next).play(); err != nil {
 			t.Errorf("seed %d: %v", seed, err)
 		}
