@@ -31,9 +31,11 @@ func (s Service) SizingVariables(r *host.Reader) sizing.Variables {
 // It says what is wrong with the sizing file, and with the first other one.
 func (l Layout) EnvironmentFaults(fsys host.FS, service Service) (ofSizing, ofOther string) {
 	used := service.SizingVariables(&host.Reader{FS: fsys})
+	// Systemd gives the result "resources" to a start whose environment it cannot read.
+	failedLater := !slices.Contains([]string{"", "success", "resources"}, service.Result)
 	for _, file := range service.EnvironmentFiles {
 		data, err := fsys.ReadFile(file.Path)
-		if err != nil && !host.Missing(err) && service.Result != "resources" {
+		if err != nil && !host.Missing(err) && failedLater {
 			continue // systemd could read it, and a repair would replace good values
 		}
 		vars, fault := parseEnvironment(data, err)

@@ -43,7 +43,7 @@ func (p *planner) judgeCanary() {
 		return
 	case n.MCOBusy || p.interruptedByLevel(n):
 		// That drain, reboot or restart is not the revision's doing: begin again after it.
-		*c = record.Canary{Node: c.Node, Attempt: c.Attempt, Previous: c.Previous}
+		c.Restart()
 		return
 	case c.UpdatedAt.IsZero() && !n.atRest():
 		p.skipIfSilent(n)
@@ -66,32 +66,6 @@ func (p *planner) judgeCanary() {
 		p.failCanary(n, found)
 	case podsKnown:
 		p.soak(n)
-	}
-}
-
-// judgeOvertakenTrial keeps a canary from being left on an earlier target that was never proved.
-// While the present one cannot start or find a canary, which may be for days, the canary goes back
-// if it fails a check. It goes back in any case if its slot is for the present one already, and
-// it has failed that or cannot be given it.
-func (p *planner) judgeOvertakenTrial() {
-	r, c := p.Record, p.Record.Canary
-	if c == nil || p.mayStart() && (c.Attempt == r.Attempt || p.Probe != nil) {
-		return
-	}
-	n := p.holder(c.Node)
-	switch current := n.currentRevision(p.in.Pool); {
-	case n.MCOBusy:
-	case n.HasFailed(), !p.asked(n):
-		if current != c.Previous && !r.IsProved(current) {
-			p.revert(n, c.Previous)
-		}
-	case c.Attempt != r.Attempt && n.atRest():
-		if c.UpdatedAt.IsZero() {
-			c.UpdatedAt = p.now
-		}
-		if found, unhealthy := p.examineCanary(n); unhealthy && (found.final || p.now.Sub(c.UpdatedAt) >= p.recovery()) {
-			p.revertFailed(n)
-		}
 	}
 }
 

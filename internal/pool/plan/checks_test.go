@@ -408,6 +408,34 @@ func TestCanaryIsNotLeftOnAHarmfulRevisionThatAnEditHasOvertaken(t *testing.T) {
 	}
 }
 
+func TestOvertakenCanaryIsNotBlamedForAReboot(t *testing.T) {
+	for name, reboot := range map[string]func(w *world, m *machine){
+		"after its trial": func(w *world, m *machine) {
+			w.run(time.Minute)
+			m.off = true
+			w.run(time.Minute)
+		},
+		"by the MCO": func(w *world, m *machine) {
+			m.MCOBusy, m.off = true, true
+			w.run(time.Minute)
+		},
+	} {
+		w := newWorld(2)
+		w.rollTo(good)
+		w.target = good + "2"
+		w.run(15 * time.Second)
+		w.target, w.settings.Paused = good+"3", true
+		m := w.machines[0]
+		reboot(w, m)
+		m.off = false
+		w.run(time.Minute)
+		m.MCOBusy = false
+		if w.run(ample); m.Current != good+"2" {
+			t.Errorf("after a reboot %s it has %s", name, m.Current)
+		}
+	}
+}
+
 func TestCureOfAPoolThatIsWhollyDownIsNotHeldToAProbe(t *testing.T) {
 	w := newWorld(2)
 	w.machines[0].noLogs, w.machines[1].noLogs = true, true

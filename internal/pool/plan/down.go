@@ -32,18 +32,23 @@ func (p *planner) noticeDownNodes() {
 			continue
 		}
 		if p.wentDown(n) || p.cameUnderPressure(n) || slices.Contains(r.Down, n.Name) || p.downInSlot(n) && r.Slots[n.Name].Want == r.Want() {
-			down = append(down, n.Name)
-		}
-		if p.isLost(n) {
-			lost = append(lost, n.Name)
+			if down = append(down, n.Name); p.isLost(n) {
+				lost = append(lost, n.Name)
+			}
 		}
 	}
 	r.Down, r.Lost = down, lost
 }
 
-// isLost leaves out a pool that is pinned: only a retry clears a node that is gone, and it would end the pin.
+// isLost takes a node that is listed as down. It leaves out a pool on its way back: only a retry
+// clears a node that is gone, and that would end an undo's pin, and hold up an uninstall.
 func (p *planner) isLost(n *Node) bool {
-	if !p.wentDown(n) || p.in.Pin != nil {
+	switch r := p.Record; {
+	case n.Ready || p.in.Pin != nil || api.IsEmptyRevisionName(r.Target):
+		return false
+	case slices.Contains(r.Lost, n.Name): // its Ready may go on changing, between False and Unknown
+		return true
+	case n.Current != r.Target || r.Began.IsZero() || n.ReadyChanged.Before(r.Began):
 		return false
 	}
 	left := lostAfter - p.now.Sub(n.ReadyChanged)

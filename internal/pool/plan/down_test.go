@@ -95,8 +95,9 @@ func TestDeletingANodeThatAChangeHasTakenDownDoesNotClearThePool(t *testing.T) {
 			t.Error("no timer notices that the node stays down")
 		}
 		w.run(4 * time.Minute)
+		w.machines[1].ReadyChanged = w.now // from False to Unknown, as its machine is switched off
+		w.run(10 * time.Second)
 		w.remove(w.machines[1])
-		w.join()
 		w.run(ample)
 		w.expect(t, record.PhaseUpdated, "node n1: WentDown", "retry")
 		if outcome, _ := w.record.Outcome(); outcome != record.OutcomeNodesDown {
@@ -105,6 +106,26 @@ func TestDeletingANodeThatAChangeHasTakenDownDoesNotClearThePool(t *testing.T) {
 		end(w)
 		if w.run(ample); w.record.Down != nil {
 			t.Errorf("after %s: %+v", name, w.record.Status)
+		}
+	}
+}
+
+func TestChangeDoesNotSpreadAsTheNodesThatItTakesDownAreReplaced(t *testing.T) {
+	for target, want := range map[string]record.Phase{good + "2": record.PhaseWaiting, empty: record.PhaseUpdated} {
+		w := newWorld(4)
+		w.rollTo(good)
+		second := w.machines[1]
+		w.target = target
+		w.runWith(10*time.Minute, func(m *machine) {
+			if m == second && m.Current == target && m.Ready {
+				m.off, m.Ready, m.ReadyChanged = true, false, w.now
+			}
+		})
+		w.remove(second)
+		w.run(ample)
+		if w.expect(t, want); target != empty {
+			w.expect(t, want, "waiting for budget (1 unavailable", "node n1: WentDown")
+			w.expectAsked(t, target, "n0")
 		}
 	}
 }

@@ -16,9 +16,10 @@ const drainLimit = time.Hour
 // does, the patch may or may not have been made, so the slot cannot be freed.
 func (p *planner) asked(n *Node) bool { return n.Desired == p.Record.Slots[n.Name].Want }
 
-// used counts the nodes that use budget.
+// used counts the nodes that use budget. A lost one still does when it is gone, or
+// the change would take down one node after another as each is replaced.
 func (p *planner) used() int {
-	used := 0
+	used := len(p.gone)
 	for _, n := range p.in.Nodes {
 		if p.usesBudget(n) {
 			used++

@@ -227,7 +227,7 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 	if n := p.canary(); n != nil && (p.asked(n) || p.patches(n)) {
 		return p.canaryPhase(n)
 	}
-	switch {
+	switch used := t.Unavailable + int32(len(p.gone)); {
 	case len(r.Slots) == 0 && t.Updated+t.unreached == t.Nodes && (t.unreached > 0 || t.contested > 0) && (t.Updated == 0 || r.IsProved(r.Target)):
 		return record.PhaseIncomplete, progress + "; the others cannot be given it" + outOfReach
 	case len(r.Slots) == 0 && t.Updated == t.Nodes && t.down > 0:
@@ -240,12 +240,12 @@ func (p *planner) phase(t *tally) (record.Phase, string) {
 		return record.PhaseWaiting, "waiting for the Machine Config Operator to finish updating the pool; " + progress
 	case r.IsProved(r.Target) && (len(p.Patches) > 0 || slices.ContainsFunc(p.holders, p.asked)):
 		return record.PhaseRolling, progress + firstNote(t.notes[broken], t.notes[delaying])
-	case t.Unavailable >= t.MaxUnavailable:
+	case used >= t.MaxUnavailable:
 		if !r.IsProved(r.Target) {
 			progress = "no Ready node can be the canary of " + r.Target
 		}
 		return record.PhaseWaiting, fmt.Sprintf("waiting for budget (%d unavailable, %d allowed); %s%s%s",
-			t.Unavailable, t.MaxUnavailable, progress, firstNote(t.notes[:skipped]...), hurry)
+			used, t.MaxUnavailable, progress, firstNote(t.notes[:skipped]...), hurry)
 	case !r.IsProved(r.Target):
 		return record.PhaseWaiting, "waiting for a Ready node that can be the canary of " + r.Target + firstNote(t.notes[:]...)
 	}

@@ -135,6 +135,9 @@ type Slot struct {
 	Trials []string `json:"trials,omitempty"`
 }
 
+// Restart begins the soak and the checks again.
+func (c *Canary) Restart() { *c = Canary{Node: c.Node, Attempt: c.Attempt, Previous: c.Previous} }
+
 // SlotKind says why a slot needs no room in the budget before its Node is
 // patched. An ordinary slot has none.
 type SlotKind string
