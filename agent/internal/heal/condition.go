@@ -24,12 +24,14 @@ func (s node) ended() Diagnosis {
 
 // heldByCondition says so if a service's last run failed at an ExecCondition=.
 func heldByCondition(service systemd.Service) (problem string, held bool) {
-	if service.Result != "exit-code" {
+	// A reset of the unit makes systemd forget its result, though not how each command ended.
+	failed := service.Result == "exit-code"
+	if !failed && service.Result != "success" {
 		return "", false
 	}
 	for _, command := range service.ExecCondition {
 		// A reload makes systemd forget how each command ended, though not how the main process did.
-		forgotten := service.ExecCondition[0].Last.Started == 0 && !service.Main.Failed()
+		forgotten := failed && service.ExecCondition[0].Last.Started == 0 && !service.Main.Failed()
 		if forgotten || command.Last.Failed() && !command.IgnoreFailure {
 			return fmt.Sprintf("is held back by its ExecCondition=%s", command.Path), true
 		}
