@@ -51,7 +51,9 @@ func (n vm) boot(ctx context.Context, script string) error {
 		return err
 	}
 	err := n.qemu().start(n.lab.Command(context.Background(), "qemu-system-x86_64",
-		"-machine", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", "2", "-m", "3G",
+		// The kernel patches its own code through a passing breakpoint. A second emulated CPU
+		// can keep its translation of that breakpoint, and the kernel then panics on it.
+		"-machine", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", "1", "-m", "3G",
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", filepath.Join(vmSystemDir(), "vmlinuz"), "-append", kernelArgs,
 		// What has reached disk.img outlasts QEMU, so the host need not flush its own disk.
