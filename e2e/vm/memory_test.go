@@ -3,6 +3,7 @@ package vm_test
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,11 +101,13 @@ func (m machine) squeezedPodsAreDrained() {
 	if _, err := pods.Create(m.t.Context(), greedy("after"), metav1.CreateOptions{}); err != nil {
 		m.t.Fatal(err)
 	}
-	labtest.Eventually(m.t, "the kernel to kill the same pod under the new limit", func() error {
-		if m.kills() == before {
-			return fmt.Errorf("/proc/vmstat still has %q", before)
+	// If the pod fills its memory slowly, kubelet sees the limit coming and kills it before the kernel does.
+	labtest.Eventually(m.t, "the same pod to be killed under the new limit", func() error {
+		pod, err := pods.Get(m.t.Context(), "after", metav1.GetOptions{})
+		if err == nil && m.kills() == before && !strings.Contains(pod.Status.Message, "low on resource: memory") {
+			return fmt.Errorf("/proc/vmstat still has %q, and the pod is %s %s", before, pod.Status.Phase, pod.Status.Message)
 		}
-		return nil
+		return err
 	})
 	m.lab.Kubectl("delete", "pod", "after")
 }

@@ -101,6 +101,7 @@ func (m machine) bootIsHealed() {
 	m.WaitReady()
 	m.WaitEvent(api.CodeKubeletRecovered, lab.OVSConfigurationUnit, "no default route yet")
 	expectGood(m.t, m)
+	m.lab.RunPod(labtest.Pod("after-boot", m.Name))
 	expect(m.t, "the count of kubelet's starts", m.KubeletStarts(), 1)
 	m.kubeletIsConfined()
 }
