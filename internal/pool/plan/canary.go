@@ -64,8 +64,10 @@ func (p *planner) judgeCanary() {
 		p.passOver(n) // the revision has not cured it, and is not to blame either
 	case unhealthy:
 		p.failCanary(n, found)
-	case podsKnown:
-		p.soak(n)
+	case podsKnown && p.soak(n):
+		p.prove()
+		r := p.Record
+		r.Canary, r.PassedOver, r.Baselines, r.Failed = nil, nil, nil, record.Trial{}
 	}
 }
 
@@ -80,14 +82,18 @@ func (p *planner) interruptedByLevel(n *Node) bool {
 }
 
 func (p *planner) failCanary(n *Node, found fault) {
-	r := p.Record
-	slot := r.Slots[n.Name]
-	r.Failed = record.Trial{Node: n.Name, Revision: r.Target, Since: slot.Since, Unready: slot.Unready, Owners: slot.Owners}
-	if p.checks(found.check) {
-		r.Failed.Check = found.check
-	}
+	p.rememberTrial(n, p.Record.Target)
 	p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
 	p.revertFailed(n)
+	if p.checks(found.check) {
+		p.Record.Failed.Check = found.check
+	}
+}
+
+// rememberTrial is for any trial that ends without a proof. It may have crashed pods before a verdict came.
+func (p *planner) rememberTrial(n *Node, revision string) {
+	slot := p.Record.Slots[n.Name]
+	p.Record.Failed = record.Trial{Node: n.Name, Revision: revision, Since: slot.Since, Unready: slot.Unready, Owners: slot.Owners}
 }
 
 // revertFailed takes a canary off the revision on which it has failed. What it had before its
@@ -103,18 +109,17 @@ func (p *planner) revertFailed(n *Node) {
 // recovery is how long a canary gets to pass a check.
 func (p *planner) recovery() time.Duration { return max(p.in.Settings.Soak, minRecovery) }
 
-// soak proves the target once a healthy canary has nothing left to show.
-func (p *planner) soak(n *Node) {
-	r := p.Record
-	if r.Canary.HealthySince.IsZero() {
-		r.Canary.HealthySince = p.now
+// soak times a healthy canary, and reports whether it has nothing left to show.
+func (p *planner) soak(n *Node) bool {
+	c := p.Record.Canary
+	if c.HealthySince.IsZero() {
+		c.HealthySince = p.now
 	}
-	if left := p.in.Settings.Soak - p.now.Sub(r.Canary.HealthySince); left > 0 {
+	if left := p.in.Settings.Soak - p.now.Sub(c.HealthySince); left > 0 {
 		p.wakeAfter(left)
-	} else if p.awaited(n) == "" && p.in.Settings.Err == nil {
-		p.prove()
-		r.Canary, r.PassedOver, r.Baselines, r.Failed = nil, nil, nil, record.Trial{}
+		return false
 	}
+	return p.awaited(n) == "" && p.in.Settings.Err == nil
 }
 
 // fault is what is wrong with a canary.

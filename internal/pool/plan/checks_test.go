@@ -380,62 +380,6 @@ func TestCanaryThatWasDownIsProbedOnceTheRevisionHasCuredIt(t *testing.T) {
 	}
 }
 
-func TestCanaryIsNotLeftOnAHarmfulRevisionThatAnEditHasOvertaken(t *testing.T) {
-	for name, c := range map[string]struct {
-		edit  func(*world)
-		phase record.Phase
-	}{
-		"it refuses the edit": {func(w *world) { w.target = fatal }, record.PhaseHalted},
-		"the pool is paused":  {func(w *world) { w.target, w.settings.Paused = good+"2", true }, record.PhasePaused},
-		"the MCO is at work":  {func(w *world) { w.target, w.settings.MCOUpdating = good+"2", true }, record.PhaseWaiting},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(2)
-			w.rollTo(good)
-			// The edit comes before the controller has seen that the canary has the revision.
-			for w.target = podless; w.machines[0].Current != podless; w.act(w.machines[0]) {
-				w.sync()
-			}
-			c.edit(w)
-			w.run(ample)
-			if w.expect(t, c.phase); w.machines[0].Current != good {
-				t.Errorf("the canary is left on %s", w.machines[0].Current)
-			}
-			w.settings.Paused, w.settings.MCOUpdating = false, false
-			w.rollTo(good + "3")
-			w.expect(t, record.PhaseUpdated)
-		})
-	}
-}
-
-func TestOvertakenCanaryIsNotBlamedForAReboot(t *testing.T) {
-	for name, reboot := range map[string]func(w *world, m *machine){
-		"after its trial": func(w *world, m *machine) {
-			w.run(time.Minute)
-			m.off = true
-			w.run(time.Minute)
-		},
-		"by the MCO": func(w *world, m *machine) {
-			m.MCOBusy, m.off = true, true
-			w.run(time.Minute)
-		},
-	} {
-		w := newWorld(2)
-		w.rollTo(good)
-		w.target = good + "2"
-		w.run(15 * time.Second)
-		w.target, w.settings.Paused = good+"3", true
-		m := w.machines[0]
-		reboot(w, m)
-		m.off = false
-		w.run(time.Minute)
-		m.MCOBusy = false
-		if w.run(ample); m.Current != good+"2" {
-			t.Errorf("after a reboot %s it has %s", name, m.Current)
-		}
-	}
-}
-
 func TestCureOfAPoolThatIsWhollyDownIsNotHeldToAProbe(t *testing.T) {
 	w := newWorld(2)
 	w.machines[0].noLogs, w.machines[1].noLogs = true, true

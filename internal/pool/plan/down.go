@@ -24,38 +24,48 @@ const (
 func (p *planner) noticeDownNodes() {
 	r := p.Record
 	p.gone = slices.DeleteFunc(slices.Clone(r.Lost), func(name string) bool {
-		return slices.ContainsFunc(p.in.Nodes, func(n *Node) bool { return n.Name == name })
+		return p.goesBack() || slices.ContainsFunc(p.in.Nodes, func(n *Node) bool { return n.Name == name })
 	})
-	down, lost := slices.Concat(p.gone), slices.Concat(p.gone)
+	down, lost, since := slices.Concat(p.gone), slices.Concat(p.gone), map[string]time.Time{}
 	for _, n := range p.in.Nodes {
-		if n.Ready && n.Pressure == nil || len(down) == maxDown {
+		if n.Ready && n.Pressure == nil || len(down) == maxDown || !p.isDown(n) {
 			continue
 		}
-		if p.wentDown(n) || p.cameUnderPressure(n) || slices.Contains(r.Down, n.Name) || p.downInSlot(n) && r.Slots[n.Name].Want == r.Want() {
-			if down = append(down, n.Name); p.isLost(n) {
-				lost = append(lost, n.Name)
-			}
+		down = append(down, n.Name)
+		at, counts := p.notReadySince(n)
+		if !counts {
+			continue
+		}
+		since[n.Name] = at
+		if left := lostAfter - p.now.Sub(at); left > 0 {
+			p.wakeAfter(left)
+		} else {
+			lost = append(lost, n.Name)
 		}
 	}
-	r.Down, r.Lost = down, lost
+	r.Down, r.Lost, r.NotReadySince = down, lost, since
 }
 
-// isLost takes a node that is listed as down. It leaves out a pool on its way back: only a retry
-// clears a node that is gone, and that would end an undo's pin, and hold up an uninstall.
-func (p *planner) isLost(n *Node) bool {
-	switch r := p.Record; {
-	case n.Ready || p.in.Pin != nil || api.IsEmptyRevisionName(r.Target):
-		return false
-	case slices.Contains(r.Lost, n.Name): // its Ready may go on changing, between False and Unknown
-		return true
-	case n.Current != r.Target || r.Began.IsZero() || n.ReadyChanged.Before(r.Began):
-		return false
+// isDown takes a node that is not Ready, or is under pressure.
+func (p *planner) isDown(n *Node) bool {
+	r := p.Record
+	return p.wentDown(n) || p.cameUnderPressure(n) || slices.Contains(r.Down, n.Name) || p.downInSlot(n) && r.Slots[n.Name].Want == r.Want()
+}
+
+// goesBack is true of a pool that counts no node as lost. Only a retry clears a node
+// that is gone, and that would end an undo's pin, and hold up an uninstall.
+func (p *planner) goesBack() bool { return p.in.Pin != nil || api.IsEmptyRevisionName(p.Record.Target) }
+
+// notReadySince takes a node that is listed as down, and reports whether this attempt can lose it.
+func (p *planner) notReadySince(n *Node) (time.Time, bool) {
+	r := p.Record
+	if n.Ready || p.goesBack() {
+		return time.Time{}, false
 	}
-	left := lostAfter - p.now.Sub(n.ReadyChanged)
-	if left > 0 {
-		p.wakeAfter(left)
+	if at, known := r.NotReadySince[n.Name]; known {
+		return at, true
 	}
-	return left <= 0
+	return n.ReadyChanged, n.Current == r.Target && !r.Began.IsZero() && !n.ReadyChanged.Before(r.Began)
 }
 
 func (p *planner) wentDown(n *Node) bool { return !n.Ready && p.followsChange(n, n.ReadyChanged) }

@@ -94,9 +94,10 @@ func TestDeletingANodeThatAChangeHasTakenDownDoesNotClearThePool(t *testing.T) {
 		if w.run(time.Minute); w.last.After == 0 {
 			t.Error("no timer notices that the node stays down")
 		}
-		w.run(4 * time.Minute)
-		w.machines[1].ReadyChanged = w.now // from False to Unknown, as its machine is switched off
-		w.run(10 * time.Second)
+		for range 3 {
+			w.machines[1].ReadyChanged = w.now // between False and Unknown
+			w.run(time.Minute)
+		}
 		w.remove(w.machines[1])
 		w.run(ample)
 		w.expect(t, record.PhaseUpdated, "node n1: WentDown", "retry")
@@ -114,20 +115,34 @@ func TestChangeDoesNotSpreadAsTheNodesThatItTakesDownAreReplaced(t *testing.T) {
 	for target, want := range map[string]record.Phase{good + "2": record.PhaseWaiting, empty: record.PhaseUpdated} {
 		w := newWorld(4)
 		w.rollTo(good)
-		second := w.machines[1]
 		w.target = target
-		w.runWith(10*time.Minute, func(m *machine) {
-			if m == second && m.Current == target && m.Ready {
-				m.off, m.Ready, m.ReadyChanged = true, false, w.now
-			}
-		})
-		w.remove(second)
-		w.run(ample)
+		w.loseOnUpdate(w.machines[1])
 		if w.expect(t, want); target != empty {
 			w.expect(t, want, "waiting for budget (1 unavailable", "node n1: WentDown")
 			w.expectAsked(t, target, "n0")
 		}
 	}
+}
+
+func TestLostNodeDoesNotHoldUpAnUndoToThePresentTarget(t *testing.T) {
+	w := regretfulWorld(4)
+	w.target = good
+	w.loseOnUpdate(w.machines[1])
+	w.expect(t, record.PhaseWaiting, "waiting for budget (1 unavailable")
+	w.pin = &record.Pin{Revision: good}
+	w.run(ample)
+	w.expect(t, record.PhaseUpdated)
+}
+
+// loseOnUpdate has a node go down as it takes the target, and be deleted minutes later.
+func (w *world) loseOnUpdate(lost *machine) {
+	w.runWith(10*time.Minute, func(m *machine) {
+		if m == lost && m.Current == w.target && m.Ready {
+			m.off, m.Ready, m.ReadyChanged = true, false, w.now
+		}
+	})
+	w.remove(lost)
+	w.run(ample)
 }
 
 // A cloud deletes the Node of a machine that has been scaled down soon after it turns NotReady.

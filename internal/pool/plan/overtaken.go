@@ -18,7 +18,7 @@ func (p *planner) judgeOvertakenTrial() {
 		if !n.MCOBusy && current != c.Previous && !r.IsProved(current) {
 			p.revert(n, c.Previous)
 		}
-	case c.Attempt == r.Attempt || p.trialIsOver():
+	case c.Attempt == r.Attempt || c.Passed:
 	case n.MCOBusy || p.interruptedByLevel(n):
 		c.Restart()
 	case n.atRest():
@@ -41,14 +41,7 @@ func (p *planner) continueTrial(n *Node) {
 		p.revertFailed(n)
 	case unhealthy:
 		c.HealthySince = time.Time{}
-	case podsKnown && c.HealthySince.IsZero():
-		c.HealthySince = p.now
+	case podsKnown:
+		c.Passed = p.soak(n)
 	}
-}
-
-// trialIsOver keeps a later reboot, say, from being blamed on the revision.
-func (p *planner) trialIsOver() bool {
-	c := p.Record.Canary
-	soaked := !c.HealthySince.IsZero() && p.now.Sub(c.HealthySince) >= p.in.Settings.Soak
-	return soaked && p.heartbeatShown() && (c.Probed || !p.probes())
 }

@@ -64,6 +64,10 @@ func (p *planner) claim(n *Node, want api.Attempt, kind record.SlotKind) {
 	}
 	if c := p.Record.Canary; c != nil && c.Node == n.Name {
 		p.Record.Canary = nil
+		// A slot that was claimed in this pass does not know the node's pods yet.
+		if current := n.currentRevision(p.in.Pool); !p.Record.IsProved(current) && !slices.Contains(p.Claimed, n.Name) {
+			p.rememberTrial(n, current)
+		}
 	}
 	p.noteStart(n)
 	if !slices.Contains(p.Claimed, n.Name) {

@@ -42,11 +42,13 @@ type Record struct {
 	Pressed []string `json:"pressed,omitempty"`
 	// Lost lists those of Down that this attempt has kept NotReady for minutes. They stay in Down if they are deleted.
 	Lost []string `json:"lost,omitempty"`
+	// NotReadySince counts those minutes. A Node's own time starts again when its Ready turns from False to Unknown.
+	NotReadySince map[string]time.Time `json:"notReadySince,omitempty"`
 	// Baselines say what the candidates for the canary could do without the target.
 	Baselines []Baseline `json:"baselines,omitempty"`
 	// Waived names the checks that the target's canary is not held to.
 	Waived Note `json:"waived,omitzero"`
-	// Failed is the last trial that failed a check, until a revision is proved.
+	// Failed is the last trial that failed a check or was cut short, until a revision is proved.
 	Failed Trial `json:"failed,omitzero"`
 	// Canary is the one node that has been given an unproved revision.
 	Canary *Canary `json:"canary,omitempty"`
@@ -74,9 +76,11 @@ type Canary struct {
 	// Probed says that the probe has passed with the revision.
 	Probed    bool      `json:"probed,omitempty"`
 	Heartbeat Heartbeat `json:"heartbeat,omitzero"`
+	// Passed ends a trial that a new target has overtaken, so that a later reboot, say, is not blamed on it.
+	Passed bool `json:"passed,omitempty"`
 }
 
-// Trial is what is remembered of a canary that has been sent back.
+// Trial is what is remembered of a canary that has left a revision without proving it.
 type Trial struct {
 	Node     string    `json:"node"`
 	Revision string    `json:"revision,omitempty"`
@@ -169,7 +173,8 @@ func (r *Record) Retry() {
 // try again, and stops waiting for pods and nodes that an earlier attempt left unhealthy.
 func (r *Record) NextAttempt() {
 	r.Attempt++
-	r.Halt, r.PassedOver, r.Lost, r.Began, r.Changed = nil, nil, nil, time.Time{}, time.Time{}
+	r.Halt, r.PassedOver, r.Lost, r.NotReadySince = nil, nil, nil, nil
+	r.Began, r.Changed = time.Time{}, time.Time{}
 	// Whoever watches must not take the last attempt's end for this one's.
 	r.Status.Phase, r.Status.Message = PhaseWaiting, "waiting for the controller to begin the next attempt"
 	r.Status.Notes, r.Status.MoreNotes, r.Status.SoakEnds, r.Status.Wait = nil, 0, time.Time{}, api.Reason{}
@@ -197,7 +202,7 @@ func (r *Record) Revisions() []string {
 }
 
 // Clone returns a copy whose fields, slots and canary can be set without changing
-// r. Lists are shared, so they are replaced and never edited.
+// r. The rest is shared, so its lists and maps are replaced and never edited.
 func (r *Record) Clone() *Record {
 	c := *r
 	c.Slots = make(map[string]Slot, len(r.Slots))
@@ -215,6 +220,7 @@ func (r *Record) SameProgress(o *Record) bool {
 		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) && slices.Equal(r.Pressed, o.Pressed) &&
 		r.Failed.Since.Equal(o.Failed.Since) && r.Failed.Check == o.Failed.Check && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
 		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) && slices.Equal(r.Lost, o.Lost) &&
+		maps.EqualFunc(r.NotReadySince, o.NotReadySince, time.Time.Equal) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&
 		r.Canary.equal(o.Canary) && maps.EqualFunc(r.Slots, o.Slots, Slot.equal)
 }
@@ -224,7 +230,7 @@ func (c *Canary) equal(o *Canary) bool {
 		return c == o
 	}
 	return c.Node == o.Node && c.Attempt == o.Attempt && c.Previous == o.Previous &&
-		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince) && c.Probed == o.Probed &&
+		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince) && c.Probed == o.Probed && c.Passed == o.Passed &&
 		c.Heartbeat.Renewed.Equal(o.Heartbeat.Renewed) && c.Heartbeat.Renewals == o.Heartbeat.Renewals &&
 		c.Heartbeat.ReadyChanged.Equal(o.Heartbeat.ReadyChanged)
 }
