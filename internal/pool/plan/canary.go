@@ -82,18 +82,12 @@ func (p *planner) interruptedByLevel(n *Node) bool {
 }
 
 func (p *planner) failCanary(n *Node, found fault) {
-	p.rememberTrial(n, p.Record.Target)
+	p.rememberTrial(n)
 	p.halt(n, api.Reason{Code: record.CodeCanaryUnwell, Message: found.String()})
 	p.revertFailed(n)
 	if p.checks(found.check) {
 		p.Record.Failed.Check = found.check
 	}
-}
-
-// rememberTrial is for any trial that ends without a proof. It may have crashed pods before a verdict came.
-func (p *planner) rememberTrial(n *Node, revision string) {
-	slot := p.Record.Slots[n.Name]
-	p.Record.Failed = record.Trial{Node: n.Name, Revision: revision, Since: slot.Since, Unready: slot.Unready, Owners: slot.Owners}
 }
 
 // revertFailed takes a canary off the revision on which it has failed. What it had before its

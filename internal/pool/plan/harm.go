@@ -23,8 +23,9 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	slot := p.Record.Slots[node]
 	old, overtaken := p.overtaken[node]
 	slot.Unready, slot.Owners, slot.Unjudged = nil, slices.Clone(old.Owners), false
-	// After a retry, a pod that has not recovered is excused. Another revision has to wait for it.
-	anotherTrial := slot.Want.Revision != p.Record.Failed.Revision && !p.Record.IsProved(slot.Want.Revision)
+	// After a retry, a pod that has not recovered is excused. Any other trial has to wait for it.
+	retried := p.Record.Failed.Retried && p.Record.Failed.Revision == slot.Want.Revision
+	anotherTrial := !retried && !p.Record.IsProved(slot.Want.Revision)
 	for _, pod := range pods {
 		if endedLongBefore(slot, pod) {
 			continue
@@ -48,9 +49,30 @@ func (p Plan) Baseline(node string, pods []Pod) {
 	p.Record.Slots[node] = slot
 }
 
+// rememberTrial is for any trial that ends without a proof. It may have crashed pods before a verdict came.
+func (p *planner) rememberTrial(n *Node) {
+	r := p.Record
+	slot, revision := r.Slots[n.Name], n.currentRevision(p.in.Pool)
+	if r.IsProved(revision) { // the agent may yet be applying the other
+		revision = slot.Want.Revision
+	}
+	r.Failed = record.Trial{Node: n.Name, Revision: revision, Since: slot.Since, Unready: slot.Unready, Owners: slot.Owners, Unjudged: slot.Unjudged}
+}
+
+// noteReturn takes a node whose slot is freed, and whose pods are therefore Ready.
+func (p *planner) noteReturn(n *Node) {
+	if r := p.Record; r.Failed.Node == n.Name && r.Failed.Returned.IsZero() && r.IsProved(n.currentRevision(p.in.Pool)) {
+		r.Failed.Returned = p.now.Truncate(time.Second)
+	}
+}
+
+// judgedInFailedTrial reports whether the last unproved trial may be why a pod has crashed before its node's present slot.
 func (p Plan) judgedInFailedTrial(node string, pod Pod) bool {
-	failed := p.Record.Failed
-	return failed.Node == node && isJudged(record.Slot{Since: failed.Since, Unready: failed.Unready, Owners: failed.Owners}, pod)
+	f := p.Record.Failed
+	if f.Node != node || !f.Returned.IsZero() && p.Record.Slots[node].Since.Sub(f.Returned) >= crashMemory {
+		return false
+	}
+	return isJudged(record.Slot{Since: f.Since, Unready: f.Unready, Owners: f.Owners, Unjudged: f.Unjudged}, pod)
 }
 
 // MissingOwners returns those of a slot's owners that have no pod on its node any more.

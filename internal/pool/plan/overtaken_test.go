@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -78,32 +79,84 @@ func TestOvertakenTrialWaitsForAPodThatIsStarting(t *testing.T) {
 	}
 }
 
+// appWorld has a pod on each node, which [world.crashApp] crashes.
+func appWorld() *world {
+	w := newWorld(3)
+	w.rollTo(good)
+	for _, m := range w.machines {
+		m.pods = []plan.Pod{{Name: "default/app", ID: "app", Arrived: m.Created, Ready: true}}
+	}
+	return w
+}
+
+// crashApp keeps the pod down under podKiller, and for a back-off after it.
+func (w *world) crashApp(m *machine) {
+	const backoff = 40 * time.Second
+	pod := &m.pods[0]
+	if is(m.Current, podKiller) {
+		pod.Exited = w.now
+	}
+	if ready := w.now.Sub(pod.Exited) > backoff; ready != pod.Ready {
+		pod.Ready, pod.ReadyChanged = ready, w.now
+	}
+}
+
 func TestCrashInATrialWithoutAVerdictDoesNotExcuseTheNext(t *testing.T) {
-	for name, interrupt := range map[string]func(*world){
+	interruptions := map[string]func(*world){
 		"a pause":        func(w *world) { w.target, w.settings.Paused = good+"2", true },
 		"a refused edit": func(w *world) { w.target = fatal },
 		"a revert":       func(w *world) { w.target = good },
 		"an undo":        func(w *world) { w.pin = &record.Pin{Revision: good} },
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(3)
-			w.rollTo(good)
-			for _, m := range w.machines {
-				m.pods = []plan.Pod{{Name: "default/app", ID: "app", Arrived: m.Created, Ready: true}}
-			}
-			crash := func(m *machine) {
-				if m.pods[0].Ready = !is(m.Current, podKiller); !m.pods[0].Ready {
-					m.pods[0].Exited = w.now
-				}
-			}
-			w.target = podKiller
-			w.runWith(10*time.Second, crash)
-			interrupt(w)
-			w.runWith(2*time.Minute, crash)
-			w.target, w.settings.Paused, w.pin = podKiller+"2", false, nil
-			w.runWith(ample, crash)
-			w.expect(t, record.PhaseHalted, "node n0: CanaryUnwell", "default/app")
-			w.expectAsked(t, good, "n0 n1 n2")
-		})
 	}
+	for name, c := range map[string]struct {
+		soaked, gap time.Duration
+		next        string
+	}{
+		"in the soak":                       {10 * time.Second, 2 * time.Minute, podKiller + "2"},
+		"while the agent applies it":        {0, 2 * time.Minute, podKiller + "2"},
+		"and the same again in the backoff": {10 * time.Second, 15 * time.Second, podKiller},
+	} {
+		for interruption, interrupt := range interruptions {
+			t.Run(interruption+" "+name, func(t *testing.T) {
+				w := appWorld()
+				canary := w.machines[0]
+				for w.target = podKiller; canary.applying.Revision != podKiller; w.act(canary) {
+					w.sync()
+				}
+				w.runWith(c.soaked, w.crashApp)
+				interrupt(w)
+				w.runWith(c.gap, w.crashApp)
+				w.target, w.settings.Paused, w.pin = c.next, false, nil
+				w.runWith(10*time.Minute, w.crashApp)
+				w.expect(t, record.PhaseHalted, "node n0: CanaryUnwell", "default/app")
+				w.expectAsked(t, good, "n0 n1 n2")
+			})
+		}
+	}
+}
+
+func TestTrialWithoutAVerdictIsNotBlamedForOtherPods(t *testing.T) {
+	t.Run("that were too many to list", func(t *testing.T) {
+		w := appWorld()
+		m := w.machines[0]
+		for i := range 40 {
+			m.pods = append(m.pods, plan.Pod{Name: fmt.Sprint("default/p", i), ID: fmt.Sprint(i), Arrived: m.Created, ReadyChanged: m.Created})
+		}
+		w.target = good + "2"
+		w.run(10 * time.Second)
+		w.rollTo(good + "3")
+		w.expect(t, record.PhaseUpdated)
+	})
+	t.Run("that break long after it", func(t *testing.T) {
+		w := appWorld()
+		w.target = good + "2"
+		w.run(10 * time.Second)
+		w.rollTo(good)
+		w.now = w.now.Add(24 * time.Hour)
+		pod := &w.machines[0].pods[0]
+		pod.Ready, pod.ReadyChanged, pod.Exited = false, w.now, w.now
+		w.run(time.Minute)
+		w.rollTo(good + "3")
+		w.expect(t, record.PhaseUpdated)
+	})
 }

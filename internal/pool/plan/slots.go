@@ -65,8 +65,8 @@ func (p *planner) claim(n *Node, want api.Attempt, kind record.SlotKind) {
 	if c := p.Record.Canary; c != nil && c.Node == n.Name {
 		p.Record.Canary = nil
 		// A slot that was claimed in this pass does not know the node's pods yet.
-		if current := n.currentRevision(p.in.Pool); !p.Record.IsProved(current) && !slices.Contains(p.Claimed, n.Name) {
-			p.rememberTrial(n, current)
+		if p.onTrial(n) && !slices.Contains(p.Claimed, n.Name) {
+			p.rememberTrial(n)
 		}
 	}
 	p.noteStart(n)
@@ -178,6 +178,7 @@ func (p *planner) freeSlots() {
 		}
 		delete(r.Slots, n.Name)
 		p.noteFinish(n)
+		p.noteReturn(n)
 		p.Claimed = slices.DeleteFunc(p.Claimed, func(name string) bool { return name == n.Name })
 		i, _ := slices.BinarySearchFunc(p.idle, n, Order)
 		p.idle = slices.Insert(p.idle, i, n)

@@ -86,9 +86,14 @@ type Trial struct {
 	Revision string    `json:"revision,omitempty"`
 	Check    api.Check `json:"check,omitempty"`
 	// These are its slot's. They tell the pods that it harmed from those that crash anyway.
-	Since   time.Time `json:"since"`
-	Unready []string  `json:"unready,omitempty"`
-	Owners  []string  `json:"owners,omitempty"`
+	Since    time.Time `json:"since"`
+	Unready  []string  `json:"unready,omitempty"`
+	Owners   []string  `json:"owners,omitempty"`
+	Unjudged bool      `json:"unjudged,omitempty"`
+	// Returned is when the node was well again on a proved revision.
+	Returned time.Time `json:"returned,omitzero"`
+	// Retried says that an admin has asked for another try in spite of it.
+	Retried bool `json:"retried,omitempty"`
 }
 
 // Heartbeat counts the renewals of a canary's Lease while its Node stays Ready.
@@ -166,7 +171,7 @@ func (r *Record) IsProved(revision string) bool {
 // Retry is an admin's word that what went wrong was not the target's doing.
 func (r *Record) Retry() {
 	r.NextAttempt()
-	r.Down = nil
+	r.Down, r.Failed.Retried = nil, r.Failed.Node != ""
 }
 
 // NextAttempt begins a new attempt at the target: it clears a halt, lets failed nodes
@@ -218,7 +223,7 @@ func (r *Record) Clone() *Record {
 func (r *Record) SameProgress(o *Record) bool {
 	return r.Want() == o.Want() && r.Settled == o.Settled && r.Left == o.Left && r.Underway == o.Underway && r.Waived == o.Waived &&
 		r.Began.Equal(o.Began) && r.Changed.Equal(o.Changed) && slices.Equal(r.Down, o.Down) && slices.Equal(r.Pressed, o.Pressed) &&
-		r.Failed.Since.Equal(o.Failed.Since) && r.Failed.Check == o.Failed.Check && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
+		r.Failed.equal(o.Failed) && slices.EqualFunc(r.Baselines, o.Baselines, Baseline.equal) &&
 		slices.Equal(r.Proved, o.Proved) && slices.Equal(r.PassedOver, o.PassedOver) && slices.Equal(r.Lost, o.Lost) &&
 		maps.EqualFunc(r.NotReadySince, o.NotReadySince, time.Time.Equal) &&
 		(r.Halt == o.Halt || r.Halt != nil && o.Halt != nil && *r.Halt == *o.Halt) &&
@@ -233,6 +238,11 @@ func (c *Canary) equal(o *Canary) bool {
 		c.UpdatedAt.Equal(o.UpdatedAt) && c.HealthySince.Equal(o.HealthySince) && c.Probed == o.Probed && c.Passed == o.Passed &&
 		c.Heartbeat.Renewed.Equal(o.Heartbeat.Renewed) && c.Heartbeat.Renewals == o.Heartbeat.Renewals &&
 		c.Heartbeat.ReadyChanged.Equal(o.Heartbeat.ReadyChanged)
+}
+
+// equal leaves out the lists, which go with Since.
+func (t Trial) equal(o Trial) bool {
+	return t.Since.Equal(o.Since) && t.Check == o.Check && t.Returned.Equal(o.Returned) && t.Retried == o.Retried
 }
 
 // equal goes by what names a baseline. Its findings never change.
