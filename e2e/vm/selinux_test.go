@@ -83,8 +83,10 @@ func (m machine) configApplies() {
 	if record, err := m.lab.Record("worker"); err != nil || record.Waived.Node != "" {
 		m.t.Errorf("a check of the canary was waived: %+v, %v", record, err)
 	}
-	labtest.Plugin(m.t, "check "+m.Name).Expect(0)
-	labtest.Plugin(m.t, "diagnose "+m.Name).Expect(0)
+	for _, command := range []string{"check", "diagnose"} {
+		// The default is meant for a real CPU. The emulated one can need more for a check.
+		labtest.Plugin(m.t, command+" --timeout="+labtest.Patience.String()+" "+m.Name).Expect(0)
+	}
 	// The daemon's forecast runs in another domain than the one that the plugin asks for.
 	labtest.Eventually(m.t, "the daemon to foresee no fault", func() error {
 		if c := m.Condition(api.ConditionKubeletRestartAtRisk); c.Status != "False" {
